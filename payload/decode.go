@@ -1,0 +1,278 @@
+package payload
+
+import (
+	"bytes"
+	"encoding"
+	"fmt"
+	"math"
+	"reflect"
+	"time"
+	"unicode/utf8"
+
+	"github.com/saltwire/saltwire/internal/structs"
+)
+
+// An Unmarshaler decodes itself. It must copy the value to keep it.
+type Unmarshaler interface {
+	UnmarshalPayload(Raw) error
+}
+
+// A TypeError says that a value does not fit the Go type that should hold it.
+type TypeError struct {
+	Path  string // where in the value, such as ".disks[2].size"; empty for the whole
+	Found string
+	Type  reflect.Type
+}
+
+func (e *TypeError) Error() string {
+	if e.Path == "" {
+		return fmt.Sprintf("%s does not fit %s", e.Found, e.Type)
+	}
+	return fmt.Sprintf("at %s: %s does not fit %s", e.Path, e.Found, e.Type)
+}
+
+// Decode stores the value in what v points to.
+//
+// Struct fields are named as for [Marshal]; one without a tag also takes its
+// name in any letter case and with underscores. Unknown keys are skipped. Nil
+// gives the zero value, and an absent Raw changes nothing. A number that does
+// not fit is a [*TypeError], never a wrapped or rounded one.
+//
+// An any receives nil, bool, int64 (uint64 above that), float64, string, []byte
+// (if not UTF-8), []any, [Map], time.Time or [Ext]. A Raw receives its part undecoded.
+func (r Raw) Decode(v any) error {
+	dst := reflect.ValueOf(v)
+	if dst.Kind() != reflect.Pointer || dst.IsNil() {
+		return fmt.Errorf("decode into %T: want a pointer that is not nil", v)
+	}
+	if len(r) == 0 {
+		return nil
+	}
+	if _, err := Parse(r); err != nil {
+		return err
+	}
+	d := decoder{r}
+	return d.into(dst.Elem())
+}
+
+// decoder consumes a checked value. The msgpack library's decoder is not used
+// here: it wraps integers silently, and fails on Salt's extensions and integer
+// keys unless they are registered for the whole process.
+type decoder struct{ rest []byte }
+
+func (d *decoder) token() (h head, tok Raw) {
+	h, tok, d.rest = token(d.rest)
+	return h, tok
+}
+
+func (d *decoder) whole() (value Raw) {
+	value, d.rest = cut(d.rest)
+	return value
+}
+
+func (d *decoder) untyped() any {
+	switch h, tok := d.token(); h.kind {
+	case KindList:
+		list := make([]any, h.items)
+		for i := range list {
+			list[i] = d.untyped()
+		}
+		return list
+	case KindMap:
+		m := make(Map, h.items/2)
+		for i := range m {
+			m[i] = Pair{d.untyped(), d.untyped()}
+		}
+		return m
+	default:
+		return tok.scalar()
+	}
+}
+
+func (r Raw) scalar() any {
+	switch r.Kind() {
+	case KindBool:
+		return r.Truthy()
+	case KindInt:
+		n, huge, _ := r.integer()
+		if huge {
+			return uint64(n)
+		}
+		return n
+	case KindFloat:
+		f, _ := r.Float()
+		return f
+	case KindText:
+		b, _ := r.Bytes()
+		if utf8.Valid(b) {
+			return string(b)
+		}
+		return bytes.Clone(b)
+	case KindExt:
+		if t, ok := r.time(); ok {
+			return t
+		}
+		e, _ := r.ext()
+		return Ext{e.Type, bytes.Clone(e.Data)}
+	}
+	return nil
+}
+
+func (d *decoder) into(v reflect.Value) error {
+	next := Raw(d.rest)
+	if v.Type().PkgPath() != "" {
+		if done, err := d.intoNamed(v); done {
+			return err
+		}
+	}
+	switch kind := next.Kind(); {
+	case kind == KindNil:
+		d.token()
+		v.SetZero()
+	case v.Kind() == reflect.Pointer:
+		if v.IsNil() {
+			v.Set(reflect.New(v.Type().Elem()))
+		}
+		return d.into(v.Elem())
+	case v.Kind() == reflect.Interface && v.NumMethod() == 0:
+		v.Set(reflect.ValueOf(d.untyped()))
+	case kind == KindMap && v.Kind() == reflect.Struct:
+		return d.intoStruct(v)
+	case kind == KindMap && v.Kind() == reflect.Map:
+		return d.intoMap(v)
+	case kind == KindList && (v.Kind() == reflect.Slice || v.Kind() == reflect.Array && v.Len() == next.Len()):
+		return d.intoList(v)
+	default:
+		if _, tok := d.token(); !setScalar(v, tok) {
+			return mismatch(tok, v)
+		}
+	}
+	return nil
+}
+
+// intoNamed serves the types that have their own reading.
+func (d *decoder) intoNamed(v reflect.Value) (done bool, err error) {
+	next := Raw(d.rest)
+	switch p := v.Addr().Interface().(type) {
+	case *Raw:
+		*p = bytes.Clone(d.whole())
+		return true, nil
+	case Unmarshaler:
+		return true, p.UnmarshalPayload(d.whole())
+	case *Map, *time.Time, *Ext:
+		if next.IsNil() {
+			return false, nil
+		}
+		if t, isTime := p.(*time.Time); isTime && next.Kind() == KindText {
+			text, _ := d.whole().Bytes()
+			return true, t.UnmarshalText(text)
+		}
+		found := reflect.ValueOf(d.untyped())
+		if found.Type() != v.Type() {
+			return true, mismatch(next, v)
+		}
+		v.Set(found)
+		return true, nil
+	case encoding.TextUnmarshaler:
+		if text, ok := next.Bytes(); ok {
+			d.token()
+			return true, p.UnmarshalText(text)
+		}
+	}
+	return false, nil
+}
+
+func (d *decoder) intoStruct(v reflect.Value) error {
+	fields := structs.Of(v.Type())
+	h, _ := d.token()
+	for range h.items / 2 {
+		key, _ := d.whole().Bytes()
+		if f := fields.Find(key); f != nil {
+			if dst, ok := f.In(v); ok {
+				if err := d.into(dst); err != nil {
+					return at("."+f.Key, err)
+				}
+				continue
+			}
+		}
+		d.whole()
+	}
+	return nil
+}
+
+func (d *decoder) intoMap(v reflect.Value) error {
+	h, _ := d.token()
+	if v.IsNil() {
+		v.Set(reflect.MakeMap(v.Type()))
+	}
+	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+	for range h.items / 2 {
+		rawKey := d.whole()
+		if key.Kind() == reflect.String && rawKey.Kind() != KindText {
+			key.SetString(rawKey.String())
+		} else if err := (&decoder{rawKey}).into(key); err != nil || !key.Comparable() {
+			return mismatch(rawKey, key)
+		}
+		elem.SetZero()
+		if err := d.into(elem); err != nil {
+			return at(fmt.Sprintf("[%.60s]", rawKey), err)
+		}
+		v.SetMapIndex(key, elem)
+	}
+	return nil
+}
+
+func (d *decoder) intoList(v reflect.Value) error {
+	h, _ := d.token()
+	if v.Kind() == reflect.Slice {
+		v.Set(reflect.MakeSlice(v.Type(), int(h.items), int(h.items)))
+	}
+	for i := range v.Len() {
+		if err := d.into(v.Index(i)); err != nil {
+			return at(fmt.Sprintf("[%d]", i), err)
+		}
+	}
+	return nil
+}
+
+func setScalar(v reflect.Value, tok Raw) bool {
+	text, isText := tok.Bytes()
+	n, huge, isInt := tok.integer()
+	f, isNumber := tok.Float()
+	if isNumber && !isInt && f == math.Trunc(f) && math.Abs(f) < 1<<53 {
+		n, isInt = int64(f), true
+	}
+	switch {
+	case v.Kind() == reflect.String && isText:
+		v.SetString(string(text))
+	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 && isText:
+		v.SetBytes(bytes.Clone(text))
+	case v.Kind() == reflect.Bool && tok.Kind() == KindBool:
+		v.SetBool(tok.Truthy())
+	case v.CanInt() && isInt && !huge && !v.OverflowInt(n):
+		v.SetInt(n)
+	case v.CanUint() && isInt && (huge || n >= 0) && !v.OverflowUint(uint64(n)):
+		v.SetUint(uint64(n))
+	case v.CanFloat() && isNumber && !v.OverflowFloat(f):
+		v.SetFloat(f)
+	default:
+		return false
+	}
+	return true
+}
+
+func mismatch(found Raw, v reflect.Value) error {
+	what := found.Kind().String()
+	if _, isNumber := found.Float(); isNumber {
+		what = fmt.Sprint(found.scalar())
+	}
+	return &TypeError{Found: what, Type: v.Type()}
+}
+
+func at(step string, err error) error {
+	if e, ok := err.(*TypeError); ok { //nolint:errorlint // a wrapped one has its path in the wrapper's text
+		e.Path = step + e.Path
+		return e
+	}
+	return fmt.Errorf("at %s: %w", step, err)
+}

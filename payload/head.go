@@ -1,0 +1,111 @@
+package payload
+
+import "github.com/vmihailenco/msgpack/v5/msgpcode"
+
+// Kind is the type of a msgpack value.
+type Kind uint8
+
+// The kinds. KindText covers both str and bin.
+const (
+	KindInvalid Kind = iota
+	KindNil
+	KindBool
+	KindInt
+	KindFloat
+	KindText
+	KindList
+	KindMap
+	KindExt
+)
+
+// String names the kind as error messages do.
+func (k Kind) String() string {
+	return [...]string{"nothing", "nil", "a boolean", "an integer", "a number", "text", "a list", "a map", "an extension"}[k]
+}
+
+// head is the start of one value.
+type head struct {
+	kind  Kind
+	size  int   // bytes of the head itself
+	body  int64 // bytes that follow the head, for scalars
+	items int64 // values that follow the head, for lists and maps
+}
+
+// readHead reports false if b ends inside the head.
+func readHead(b []byte) (head, bool) {
+	if len(b) == 0 {
+		return head{}, false
+	}
+	switch c := b[0]; {
+	case msgpcode.IsFixedNum(c):
+		return head{kind: KindInt, size: 1}, true
+	case c <= msgpcode.FixedMapHigh:
+		return head{kind: KindMap, size: 1, items: 2 * int64(c&msgpcode.FixedMapMask)}, true
+	case c <= msgpcode.FixedArrayHigh:
+		return head{kind: KindList, size: 1, items: int64(c & msgpcode.FixedArrayMask)}, true
+	case c <= msgpcode.FixedStrHigh:
+		return head{kind: KindText, size: 1, body: int64(c & msgpcode.FixedStrMask)}, true
+	}
+	f := formats[b[0]-msgpcode.Nil]
+	h := head{kind: f.kind, size: 1 + int(f.lengthBytes), body: int64(f.fixedBody)}
+	if len(b) < h.size {
+		return head{}, false
+	}
+	switch n := int64(bigEndian(b[1:h.size])); f.kind {
+	case KindList:
+		h.items = n
+	case KindMap:
+		h.items = 2 * n
+	default:
+		h.body += n
+	}
+	return h, true
+}
+
+// formats describes the codes 0xc0 to 0xdf. An extension's body includes its type byte.
+var formats = [32]struct {
+	kind                   Kind
+	lengthBytes, fixedBody uint8
+}{
+	{KindNil, 0, 0}, {KindInvalid, 0, 0}, {KindBool, 0, 0}, {KindBool, 0, 0},
+	{KindText, 1, 0}, {KindText, 2, 0}, {KindText, 4, 0},
+	{KindExt, 1, 1}, {KindExt, 2, 1}, {KindExt, 4, 1},
+	{KindFloat, 0, 4}, {KindFloat, 0, 8},
+	{KindInt, 0, 1}, {KindInt, 0, 2}, {KindInt, 0, 4}, {KindInt, 0, 8},
+	{KindInt, 0, 1}, {KindInt, 0, 2}, {KindInt, 0, 4}, {KindInt, 0, 8},
+	{KindExt, 0, 2}, {KindExt, 0, 3}, {KindExt, 0, 5}, {KindExt, 0, 9}, {KindExt, 0, 17},
+	{KindText, 1, 0}, {KindText, 2, 0}, {KindText, 4, 0},
+	{KindList, 2, 0}, {KindList, 4, 0}, {KindMap, 2, 0}, {KindMap, 4, 0},
+}
+
+func bigEndian(b []byte) (n uint64) {
+	for _, c := range b {
+		n = n<<8 | uint64(c)
+	}
+	return n
+}
+
+// token cuts a scalar, or the head of a list or map, from the front of b.
+// The kind is KindInvalid if b does not hold one.
+func token(b []byte) (h head, tok Raw, rest []byte) {
+	h, ok := readHead(b)
+	if !ok || h.body > int64(len(b)-h.size) {
+		return head{}, nil, nil
+	}
+	end := h.size + int(h.body)
+	return h, b[:end:end], b[end:]
+}
+
+// cut takes one whole value from the front of b, or nil if there is none.
+func cut(b []byte) (value Raw, rest []byte) {
+	end := 0
+	for open := int64(1); open > 0; open-- {
+		h, ok := readHead(b[end:])
+		if !ok || h.kind == KindInvalid || h.body > int64(len(b)-end-h.size) {
+			return nil, nil
+		}
+		end += h.size + int(h.body)
+		open += h.items
+	}
+	return b[:end:end], b[end:]
+}

@@ -1,0 +1,174 @@
+package payload
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
+
+// MarshalJSON writes the value as JSON, keeping the order of maps. What JSON
+// lacks becomes text: bytes and extensions in base64, times as in RFC 3339,
+// "NaN", "+Inf" and "-Inf". A key that is a number, a boolean or nil is
+// quoted; one that is a list or map is written as its msgpack in base64.
+func (r Raw) MarshalJSON() ([]byte, error) {
+	if len(r) == 0 {
+		return []byte("null"), nil
+	}
+	if _, err := Parse(r); err != nil {
+		return nil, err
+	}
+	d := decoder{r}
+	return d.appendJSON(make([]byte, 0, len(r)+len(r)/4)), nil
+}
+
+// UnmarshalJSON is [FromJSON].
+func (r *Raw) UnmarshalJSON(text []byte) (err error) {
+	*r, err = FromJSON(text)
+	return err
+}
+
+// MarshalJSON writes the map as [Raw.MarshalJSON] does.
+func (m Map) MarshalJSON() ([]byte, error) {
+	raw, err := Marshal(m)
+	if err != nil {
+		return nil, err
+	}
+	return raw.MarshalJSON()
+}
+
+func (d *decoder) appendJSON(dst []byte) []byte {
+	h, tok := d.token()
+	if h.kind != KindList && h.kind != KindMap {
+		return appendScalarJSON(dst, tok)
+	}
+	brackets := "[]"
+	if h.kind == KindMap {
+		brackets = "{}"
+	}
+	dst = append(dst, brackets[0])
+	for i := range tok.Len() {
+		if i > 0 {
+			dst = append(dst, ',')
+		}
+		if h.kind == KindMap {
+			dst = append(appendKeyJSON(dst, d.whole()), ':')
+		}
+		dst = d.appendJSON(dst)
+	}
+	return append(dst, brackets[1])
+}
+
+func appendKeyJSON(dst []byte, key Raw) []byte {
+	if kind := key.Kind(); kind == KindList || kind == KindMap {
+		return appendBase64(dst, key)
+	}
+	start := len(dst)
+	if dst = appendScalarJSON(dst, key); dst[start] == '"' {
+		return dst
+	}
+	return append(slices.Insert(dst, start, '"'), '"')
+}
+
+func appendScalarJSON(dst []byte, tok Raw) []byte {
+	if text, ok := tok.Bytes(); ok && !slices.ContainsFunc(text, needsEscape) {
+		return append(append(append(dst, '"'), text...), '"')
+	}
+	switch v := tok.scalar().(type) {
+	case nil:
+		return append(dst, "null"...)
+	case int64:
+		return strconv.AppendInt(dst, v, 10)
+	case []byte:
+		return appendBase64(dst, v)
+	case Ext:
+		return appendBase64(dst, v.Data)
+	case time.Time:
+		return strconv.AppendQuote(dst, v.Format(time.RFC3339Nano))
+	case float64:
+		if math.IsNaN(v) || math.IsInf(v, 0) {
+			return strconv.AppendQuote(dst, fmt.Sprint(v))
+		}
+		text, _ := json.Marshal(v)
+		if !bytes.ContainsAny(text, ".e") {
+			text = append(text, ".0"...)
+		}
+		return append(dst, text...)
+	default: // a string, bool or uint64, which always encode
+		text, _ := json.Marshal(v)
+		return append(dst, text...)
+	}
+}
+
+func needsEscape(c byte) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }
+
+func appendBase64(dst, b []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
+}
+
+// FromJSON converts one JSON value, keeping the order of objects, and integers
+// apart from floats. An integer beyond 64 bits becomes its decimal text, as in Salt.
+func FromJSON(text []byte) (Raw, error) {
+	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
+		return nil, err
+	}
+	dec := json.NewDecoder(bytes.NewReader(text))
+	dec.UseNumber()
+	out, err := appendFromJSON(make([]byte, 0, len(text)), dec, 0)
+	return Normalize(out), err
+}
+
+func appendFromJSON(dst []byte, dec *json.Decoder, depth int) ([]byte, error) {
+	tok, err := dec.Token()
+	if err != nil {
+		return nil, err
+	}
+	switch v := tok.(type) {
+	case bool:
+		return appendBool(dst, v), nil
+	case string:
+		return AppendString(dst, v), nil
+	case json.Number:
+		return appendNumber(dst, v)
+	case json.Delim:
+		code, perEntry := msgpcode.Array32, uint32(1)
+		if v == '{' {
+			code, perEntry = msgpcode.Map32, 2
+		}
+		start, items := len(dst), uint32(0)
+		for dst = append(dst, code, 0, 0, 0, 0); dec.More(); items++ {
+			if depth == MaxDepth {
+				return nil, ErrTooDeep
+			}
+			if dst, err = appendFromJSON(dst, dec, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		binary.BigEndian.PutUint32(dst[start+1:], items/perEntry)
+		_, err = dec.Token()
+		return dst, err
+	}
+	return append(dst, msgpcode.Nil), nil
+}
+
+func appendNumber(dst []byte, number json.Number) ([]byte, error) {
+	if strings.ContainsAny(string(number), ".eE") {
+		f, err := number.Float64()
+		return appendFloat(dst, f), err
+	}
+	if n, err := number.Int64(); err == nil {
+		return AppendInt(dst, n), nil
+	}
+	if n, err := strconv.ParseUint(string(number), 10, 64); err == nil {
+		return binary.BigEndian.AppendUint64(append(dst, msgpcode.Uint64), n), nil
+	}
+	return AppendString(dst, string(number)), nil
+}
