@@ -1,0 +1,107 @@
+package match
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"sync"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+const (
+	// TimeLimit bounds one match of a regular expression.
+	TimeLimit = time.Second
+	// maxRegexp leaves room for an alternation of 10,000 long ids.
+	maxRegexp = 1 << 20
+)
+
+// ErrTooCostly says that a match was given up, so its answer is unknown.
+var ErrTooCostly = errors.New("the pattern takes too long to match")
+
+// Regexp is a regular expression in Python's syntax. It is safe for concurrent use.
+type Regexp struct {
+	start engines
+	whole func() (engines, error)
+}
+
+// engines holds one expression twice. Go's engine is faster and takes linear
+// time, but agrees with Python only on printable ASCII and lacks look-around.
+type engines struct {
+	linear       *regexp.Regexp // nil if the expression needs more
+	backtracking *regexp2.Regexp
+}
+
+// CompileRegexp reads a pattern as Python's re module does.
+func CompileRegexp(pattern string) (*Regexp, error) {
+	if len(pattern) > maxRegexp {
+		return nil, fmt.Errorf("regular expression of %d bytes is over the limit of %d", len(pattern), maxRegexp)
+	}
+	var start engines
+	body, err := translate(pattern)
+	if err == nil {
+		start, err = compile(`\A` + body)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("regular expression %.200q: %w", pattern, err)
+	}
+	whole := sync.OnceValues(func() (engines, error) { return compile(`\A` + body + `\z`) })
+	return &Regexp{start: start, whole: whole}, nil
+}
+
+func compile(expr string) (engines, error) {
+	backtracking, err := regexp2.Compile(expr)
+	if err != nil {
+		return engines{}, err
+	}
+	backtracking.MatchTimeout = TimeLimit
+	linear, _ := regexp.Compile(expr)
+	return engines{linear, backtracking}, nil
+}
+
+// MatchStart reports whether the expression matches at the start of s, as
+// re.match does. A match that is given up counts as none.
+func (r *Regexp) MatchStart(s string) bool {
+	ok, _ := r.TryStart(s)
+	return ok
+}
+
+// MatchWhole is MatchStart for all of s, as re.fullmatch does.
+func (r *Regexp) MatchWhole(s string) bool {
+	ok, _ := r.TryWhole(s)
+	return ok
+}
+
+// TryStart is MatchStart for a caller to whom no match would grant something,
+// such as a deny list. Its error is ErrTooCostly.
+func (r *Regexp) TryStart(s string) (bool, error) { return r.start.match(s) }
+
+// TryWhole is to MatchWhole what TryStart is to MatchStart.
+func (r *Regexp) TryWhole(s string) (bool, error) {
+	whole, err := r.whole()
+	if err != nil {
+		return false, ErrTooCostly
+	}
+	return whole.match(s)
+}
+
+func (e engines) match(s string) (bool, error) {
+	if e.linear != nil && printableASCII(s) {
+		return e.linear.MatchString(s), nil
+	}
+	ok, err := e.backtracking.MatchString(s)
+	if err != nil {
+		return false, ErrTooCostly
+	}
+	return ok, nil
+}
+
+func printableASCII(s string) bool {
+	for i := range len(s) {
+		if s[i] < ' ' || s[i] > '~' {
+			return false
+		}
+	}
+	return true
+}

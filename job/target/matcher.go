@@ -1,0 +1,118 @@
+package target
+
+import (
+	"slices"
+
+	"github.com/saltwire/saltwire/payload"
+)
+
+// Minion is what a target can see of a minion.
+type Minion struct {
+	ID             string
+	Grains, Pillar payload.Raw
+}
+
+// Fleet is a master's view of its minions.
+type Fleet interface {
+	// IDs returns the ids with accepted keys, sorted. The caller does not change them.
+	IDs() []string
+	// Has reports whether id has an accepted key.
+	Has(id string) bool
+	// Data returns a minion's cached grains and pillar, if there are any.
+	Data(id string) (Minion, bool)
+}
+
+// Matcher is a compiled target. It is safe for concurrent use.
+type Matcher struct {
+	root      term
+	listed    []string // ids that count as missing if they have no key
+	needsData bool
+}
+
+// NeedsData reports whether the target looks at grains or pillar. A master that
+// caches neither cannot tell which minions such a target selects.
+func (m *Matcher) NeedsData() bool { return m.needsData }
+
+// Match reports whether the target selects a minion.
+func (m *Matcher) Match(minion Minion) bool {
+	s := subject{Minion: minion, loaded: true, cached: true}
+	return m.root.match(&s) && !s.gaveUp
+}
+
+// Expect returns the minions that a master expects to answer, and the ids that
+// the target lists but that have no accepted key, both sorted. A minion without
+// cached data is not expected for a grain or pillar, but is for an address.
+// Lists and single ids cost the same in a fleet of any size.
+func (m *Matcher) Expect(fleet Fleet) (minions, missing []string) {
+	candidates, named := namedIDs(m.root)
+	if named {
+		candidates = sortedSet(candidates, fleet.Has)
+	} else {
+		candidates = fleet.IDs()
+	}
+	s := new(subject)
+	for _, id := range candidates {
+		*s = subject{Minion: Minion{ID: id}, fleet: fleet}
+		if m.root.match(s) {
+			minions = append(minions, id)
+		}
+		if s.gaveUp {
+			return nil, nil
+		}
+	}
+	return minions, sortedSet(m.listed, func(id string) bool { return !fleet.Has(id) })
+}
+
+func sortedSet(ids []string, keep func(string) bool) []string {
+	var set []string
+	for _, id := range ids {
+		if keep(id) {
+			set = append(set, id)
+		}
+	}
+	slices.Sort(set)
+	return slices.Compact(set)
+}
+
+// namedIDs returns the only ids that t can match, if it names them.
+func namedIDs(t term) (list []string, ok bool) {
+	switch t := t.(type) {
+	case *ids:
+		return t.list, true
+	case allOf:
+		for _, part := range t {
+			if list, ok := namedIDs(part); ok {
+				return list, true
+			}
+		}
+	case anyOf:
+		for _, part := range t {
+			more, ok := namedIDs(part)
+			if !ok {
+				return nil, false
+			}
+			list = append(list, more...)
+		}
+		return list, true
+	}
+	return nil, false
+}
+
+// subject is one minion while a target is evaluated for it.
+type subject struct {
+	Minion
+	fleet          Fleet // nil outside Expect
+	loaded, cached bool
+	// gaveUp fails the whole target, so that "not" cannot turn a timeout into a match.
+	gaveUp bool
+}
+
+// load fetches grains and pillar on first use, and reports whether there are any.
+func (s *subject) load() bool {
+	if !s.loaded {
+		var data Minion
+		data, s.cached = s.fleet.Data(s.ID)
+		s.Grains, s.Pillar, s.loaded = data.Grains, data.Pillar, true
+	}
+	return s.cached
+}
