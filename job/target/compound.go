@@ -121,6 +121,10 @@ func (p *parser) word(word string, negated bool) (term, error) {
 		return newIDs([]string{expr}), nil
 	case letter == "L" && negated: // Ids that are left out are not missing.
 		return newIDs(splitIDs(expr)), nil
+	case letter == "S": // A bad network fails only its own term.
+		if _, err := parseNetwork(expr); err != nil {
+			return newIDs(nil), nil //nolint:nilerr // As in Salt.
+		}
 	}
 	return p.term(Target{Type: typeOfLetter[letter], Expr: expr, Delimiter: delimiter})
 }

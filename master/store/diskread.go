@@ -1,0 +1,156 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"iter"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/saltwire/saltwire/job"
+)
+
+// Job implements [Jobs].
+func (s *DiskJobs) Job(_ context.Context, jid string) (job.Job, error) {
+	if err := job.CheckID(jid); err != nil {
+		return job.Job{}, err
+	}
+	return s.locate(jid).readJob()
+}
+
+func (d jobDir) readJob() (job.Job, error) {
+	load, err := readValue(d.file(loadFile))
+	if err != nil {
+		return job.Job{}, err
+	}
+	if load == nil {
+		return job.Job{}, notFound(d.jid)
+	}
+	j, err := job.ParseJob(load)
+	if err != nil {
+		return job.Job{}, fmt.Errorf("%s: %w", d.file(loadFile), err)
+	}
+	if d.jid != "" {
+		j.JID = d.jid
+	}
+	return j, nil
+}
+
+// Lookup implements [Jobs]. If some files are damaged, it returns the rest with an error that names them.
+func (s *DiskJobs) Lookup(ctx context.Context, jid string) (job.Record, error) {
+	if err := job.CheckID(jid); err != nil {
+		return job.Record{}, err
+	}
+	d := s.locate(jid)
+	entries, err := os.ReadDir(d.path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return job.Record{}, notFound(jid)
+	} else if err != nil {
+		return job.Record{}, err
+	}
+	var record job.Record
+	var errs []error
+	// A syndic may store a load that names no function.
+	if record.Job, err = d.readJob(); !errors.Is(err, job.ErrNotFound) && !errors.Is(err, job.ErrInvalid) {
+		errs = append(errs, err)
+	}
+	record.Job.JID = jid
+	for _, entry := range entries {
+		if err := ctx.Err(); err != nil {
+			return job.Record{}, err
+		}
+		name := entry.Name()
+		if id := strings.TrimPrefix(name, "."); entry.IsDir() && minionFolder(id) == name && id != "" {
+			errs = append(errs, d.readReturn(&record, id))
+		} else if strings.HasPrefix(name, minionsPrefix) && strings.HasSuffix(name, ".p") {
+			list, err := readValue(d.file(name))
+			record.Minions, errs = union(record.Minions, list.Strings()), append(errs, err)
+		}
+	}
+	sortReturns(&record)
+	return record, errors.Join(errs...)
+}
+
+func (d jobDir) readReturn(record *job.Record, id string) error {
+	dir := d.file(minionFolder(id)) + separator
+	outcome, err := readValue(dir + returnFile)
+	if outcome == nil {
+		return err
+	}
+	out, err := readValue(dir + outFile)
+	outputter, _ := out.Text()
+	addReturn(record, id, outcome, outputter)
+	return err
+}
+
+// folders yields the folder of each job, whose jid it does not know. It ends with the context's error.
+func (s *DiskJobs) folders(ctx context.Context) iter.Seq2[jobDir, error] {
+	return func(yield func(jobDir, error) bool) {
+		for i := range s.shards {
+			parent := fmt.Sprintf("%s%s%02x", s.dir, separator, i)
+			entries, err := os.ReadDir(parent)
+			if err != nil && !errors.Is(err, fs.ErrNotExist) && !yield(jobDir{}, err) {
+				return
+			}
+			for _, entry := range entries {
+				if err := ctx.Err(); err != nil {
+					yield(jobDir{}, err)
+					return
+				}
+				if entry.IsDir() && !yield(jobDir{shard: &s.shards[i], path: parent + separator + entry.Name()}, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// List implements [Jobs].
+func (s *DiskJobs) List(ctx context.Context) iter.Seq2[job.Job, error] {
+	return func(yield func(job.Job, error) bool) {
+		for d, err := range s.folders(ctx) {
+			var j job.Job
+			if err == nil {
+				j, err = d.readJob()
+			}
+			if !errors.Is(err, job.ErrNotFound) && !yield(j, err) {
+				return
+			}
+		}
+	}
+}
+
+// Expire implements [Jobs]. It goes on after a failure, and returns the first.
+func (s *DiskJobs) Expire(ctx context.Context, before time.Time) error {
+	var first error
+	for d, err := range s.folders(ctx) {
+		if err == nil && d.olderThan(before) {
+			err = d.expire(before)
+		}
+		if first == nil && err != nil {
+			first = fmt.Errorf("expire jobs: %w", err)
+		}
+	}
+	return first
+}
+
+func (d jobDir) olderThan(t time.Time) bool {
+	info, err := os.Lstat(d.file(jidFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		info, err = os.Lstat(d.path)
+	}
+	return err == nil && info.ModTime().Before(t)
+}
+
+func (d jobDir) expire(before time.Time) error {
+	d.Lock()
+	defer d.Unlock()
+	if !d.olderThan(before) { // A return came in meanwhile.
+		return nil
+	}
+	d.touched.Store(nil)
+	return os.RemoveAll(d.path)
+}

@@ -1,0 +1,21 @@
+//go:build !linux
+
+package store
+
+import (
+	"errors"
+	"os"
+)
+
+func writeNew(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return errors.Join(err, f.Close())
+}
+
+func readFile(path string, _ int64) ([]byte, error) { return os.ReadFile(path) }
+
+func renameNoReplace(from, to string) error { return renameByLink(from, to) }

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// Jobs keeps jobs and their returns. It is safe for concurrent use.
+type Jobs interface {
+	// Save stores j.Raw as the job's load unless the jid has one, and returns the
+	// job that is stored. Either way it adds minions to those that are expected.
+	Save(ctx context.Context, j job.Job, minions []string) (first job.Job, err error)
+	// AddMinions adds the minions that a syndic expects.
+	AddMinions(ctx context.Context, jid, syndic string, minions []string) error
+	// SaveReturn stores a return, also for an unknown jid. Of all calls for one jid
+	// and minion, only the one whose return is kept reports fresh.
+	SaveReturn(ctx context.Context, r job.Return) (fresh bool, err error)
+	// Job returns a saved job, or job.ErrNotFound.
+	Job(ctx context.Context, jid string) (job.Job, error)
+	// Lookup returns a job with its returns sorted by minion, or job.ErrNotFound.
+	// If only returns or minions are known, the record's Job has only its JID. A
+	// return keeps its value, retcode, success and outputter; the rest is the job's.
+	Lookup(ctx context.Context, jid string) (job.Record, error)
+	// List yields the saved jobs in no set order. It goes on after an error about one job.
+	List(ctx context.Context) iter.Seq2[job.Job, error]
+	// Expire removes the jobs that were last written to before a time.
+	Expire(ctx context.Context, before time.Time) error
+}
+
+func notFound(jid string) error { return fmt.Errorf("job %s: %w", jid, job.ErrNotFound) }
+
+// loadOf returns the load to store, which must parse and name its jid.
+func loadOf(j job.Job) (payload.Raw, error) {
+	if err := job.CheckID(j.JID); err != nil {
+		return nil, err
+	}
+	parsed, err := job.ParseJob(j.Raw)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("load of job %s: %w", j.JID, err)
+	case parsed.JID != j.JID:
+		return new(payload.Builder).Copy(j.Raw, "jid").Text("jid", j.JID).Build(), nil
+	}
+	return j.Raw, nil
+}
+
+func checkIDs(jid, minion string) error {
+	return errors.Join(job.CheckID(jid), job.CheckMinionID(minion))
+}
+
+// outcomeOf encodes what Salt keeps of a return. For a job of several functions,
+// only the load has the retcode and success of each.
+func outcomeOf(r job.Return) payload.Raw {
+	b := new(payload.Builder).Grow(len(r.Value)+40).Raw("return", r.Value)
+	if r.Raw == nil {
+		return b.Int("retcode", int64(r.Retcode)).Bool("success", r.Success).Build()
+	}
+	for key, value := range r.Raw.Fields() {
+		if name, _ := key.Bytes(); string(name) == "retcode" || string(name) == "success" {
+			b.Entry(key, value)
+		}
+	}
+	return b.Build()
+}
+
+// addReturn rebuilds a return from its outcome and its job.
+func addReturn(record *job.Record, minion string, outcome payload.Raw, out string) {
+	b := new(payload.Builder).Grow(len(outcome)+128).Text("jid", record.Job.JID).Text("id", minion)
+	b.Optional("fun", record.Job.Raw.Get("fun")).Optional("fun_args", record.Job.Raw.Get("arg"))
+	if outcome.Get("return") == nil { // Old releases stored the bare value.
+		b.Raw("return", outcome)
+	} else {
+		b.Copy(outcome, "jid", "id")
+	}
+	if out != "" {
+		b.Text("out", out)
+	}
+	r, _ := job.ParseReturn(b.Build()) // It has all that a return needs.
+	record.Returns = append(record.Returns, r)
+}
+
+func sortReturns(record *job.Record) {
+	slices.SortFunc(record.Returns, func(a, b job.Return) int { return strings.Compare(a.Minion, b.Minion) })
+}
+
+// union returns a new sorted list without repeats.
+func union(a, b []string) []string {
+	all := slices.Concat(a, b)
+	slices.Sort(all)
+	return slices.Compact(all)
+}
