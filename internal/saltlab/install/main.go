@@ -1,0 +1,28 @@
+//go:build unix
+
+// Install puts the named Salt releases, or else the supported ones, into the
+// user's cache folder, and prints the folder with each one's programs.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/saltwire/saltwire/internal/saltlab"
+)
+
+func main() {
+	releases := os.Args[1:]
+	if len(releases) == 0 {
+		releases = saltlab.Supported()
+	}
+	for _, release := range releases {
+		bin, err := saltlab.Install(context.Background(), release)
+		if err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		fmt.Println(bin)
+	}
+}

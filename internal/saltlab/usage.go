@@ -1,0 +1,71 @@
+//go:build unix
+
+package saltlab
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// clockTick is Linux's unit of CPU time in /proc.
+const clockTick = 10 * time.Millisecond
+
+// Usage is what a daemon's processes have cost so far.
+type Usage struct {
+	// CPU is user and system time, with that of ended children, in steps of 10 ms for each process.
+	CPU time.Duration
+	// Memory is the proportional set size in bytes, which counts a shared page once.
+	Memory    int64
+	Processes int
+}
+
+// Usage measures the running daemon with all that it has started.
+func (n *Node) Usage() Usage {
+	n.t.Helper()
+	var u Usage
+	if n.group != nil {
+		for pid, cpu := range groupMembers(n.group.id()) {
+			u.CPU += cpu
+			u.Memory += proportionalSize(pid)
+			u.Processes++
+		}
+	}
+	if u.Processes == 0 {
+		n.t.Fatalf("saltlab: found no process of the %s in /proc", n.role)
+	}
+	return u
+}
+
+// groupMembers returns the CPU time of each live process of a group but its guard.
+func groupMembers(id int) map[string]time.Duration {
+	members := map[string]time.Duration{}
+	group := strconv.Itoa(id)
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		pid := entry.Name()
+		if pid[0] < '0' || pid[0] > '9' || pid == group {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+		// After the name come state, parent and group; utime, stime, cutime and cstime are 11 to 14.
+		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+		if len(fields) < 18 || fields[2] != group || fields[0] == "Z" && fields[17] == "1" {
+			continue
+		}
+		for _, field := range fields[11:15] {
+			ticks, _ := strconv.ParseInt(field, 10, 64)
+			members[pid] += time.Duration(ticks) * clockTick
+		}
+	}
+	return members
+}
+
+func proportionalSize(pid string) int64 {
+	rollup, _ := os.ReadFile("/proc/" + pid + "/smaps_rollup")
+	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+	number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
+	kib, _ := strconv.ParseInt(number, 10, 64)
+	return kib << 10
+}
