@@ -1,0 +1,43 @@
+// Package logs prepares the loggers that callers supply.
+package logs
+
+import (
+	"context"
+	"log/slog"
+
+	"golang.org/x/time/rate"
+)
+
+// OrDiscard returns l, or a silent logger if l is nil.
+func OrDiscard(l *slog.Logger) *slog.Logger {
+	if l == nil {
+		return slog.New(slog.DiscardHandler)
+	}
+	return l
+}
+
+// Limited returns a logger for what peers can provoke. After a burst of 200
+// records it passes on 10 a second, so that a peer cannot fill the disk.
+func Limited(l *slog.Logger) *slog.Logger {
+	return slog.New(limited{OrDiscard(l).Handler(), rate.NewLimiter(10, 200)})
+}
+
+type limited struct {
+	slog.Handler
+	limiter *rate.Limiter
+}
+
+func (h limited) Handle(ctx context.Context, r slog.Record) error {
+	if !h.limiter.Allow() {
+		return nil
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h limited) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return limited{h.Handler.WithAttrs(attrs), h.limiter}
+}
+
+func (h limited) WithGroup(name string) slog.Handler {
+	return limited{h.Handler.WithGroup(name), h.limiter}
+}
