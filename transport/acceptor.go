@@ -1,0 +1,200 @@
+package transport
+
+import (
+	"container/list"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"runtime/debug"
+	"sync"
+	"time"
+)
+
+// acceptor is the part that both servers share: accepting, the bound on
+// connections, trust and the untrusted connections' budget.
+type acceptor struct {
+	*settings
+	role   Role
+	budget budget
+
+	mu        sync.Mutex
+	peers     map[*Peer]struct{}
+	untrusted list.List // of *Peer, oldest first
+}
+
+func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
+	s, err := cfg.check()
+	if err != nil {
+		return nil, err
+	}
+	if t := s.tls; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
+		return nil, errors.New("transport: the server's TLS configuration has no certificate")
+	}
+	return &acceptor{settings: s, role: role, budget: budget{free: s.UntrustedBytes}, peers: map[*Peer]struct{}{}}, nil
+}
+
+// Peer is the other end of one of a server's connections.
+type Peer struct {
+	link    *link
+	server  *acceptor
+	place   *list.Element // in server.untrusted
+	account account
+}
+
+// Addr returns the peer's network address.
+func (p *Peer) Addr() net.Addr { return p.link.raw.RemoteAddr() }
+
+// Trust marks the connection as one that has proved who is on it. From then on
+// it is outside Limits.UntrustedBytes, and no new connection displaces it.
+// Calling it again costs next to nothing.
+func (p *Peer) Trust() {
+	if !p.account.limited() {
+		return
+	}
+	p.account.settle()
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	p.server.untrusted.Remove(p.place)
+}
+
+// serve calls run for each connection after its handshake. It returns nil when
+// ctx ends, and an error if the listener is closed under it.
+func (a *acceptor) serve(ctx context.Context, ln net.Listener, run func(*Peer) error) error {
+	var group sync.WaitGroup
+	defer group.Wait()
+	defer a.closeAll(&group)
+	defer ln.Close()
+	defer context.AfterFunc(ctx, func() { ln.Close() })()
+
+	var delay time.Duration
+	for {
+		conn, err := ln.Accept()
+		switch {
+		case err == nil:
+			delay = 0
+			if p := a.admit(newLink(ctx, a.settings, conn, &group)); p != nil {
+				group.Go(func() { a.greet(p, run) })
+			}
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, net.ErrClosed):
+			return fmt.Errorf("accept on %s: %w", ln.Addr(), err)
+		default:
+			// The usual cause is a lack of descriptors, which strangers must
+			// not be able to keep up.
+			if delay == 0 {
+				a.log.Warn("cannot accept a connection", "listener", ln.Addr(), "error", err)
+			}
+			if delay = min(max(2*delay, 5*time.Millisecond), time.Second); a.displace() {
+				delay = 5 * time.Millisecond
+			}
+			select {
+			case <-time.After(delay):
+			case <-ctx.Done():
+			}
+		}
+	}
+}
+
+// admit registers a link, or closes it and returns nil if there is no room.
+func (a *acceptor) admit(l *link) *Peer {
+	p := &Peer{link: l, server: a, account: account{budget: &a.budget}}
+	l.in.account = &p.account
+	for !a.register(p) {
+		if !a.displace() {
+			a.log.Warn("connection refused: the server is full", "peer", p.Addr(), "limit", a.MaxConnections)
+			l.close(errDisplaced)
+			return nil
+		}
+	}
+	if a.Local {
+		p.Trust()
+	}
+	return p
+}
+
+func (a *acceptor) register(p *Peer) bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.peers) >= a.MaxConnections {
+		return false
+	}
+	a.peers[p] = struct{}{}
+	p.place = a.untrusted.PushBack(p)
+	return true
+}
+
+// displace closes the oldest untrusted connection, if there is one.
+func (a *acceptor) displace() bool {
+	a.mu.Lock()
+	oldest := a.untrusted.Front()
+	if oldest == nil {
+		a.mu.Unlock()
+		return false
+	}
+	p := a.untrusted.Remove(oldest).(*Peer)
+	delete(a.peers, p)
+	a.mu.Unlock()
+	p.link.close(errDisplaced)
+	return true
+}
+
+func (a *acceptor) greet(p *Peer, run func(*Peer) error) {
+	if err := p.link.handshake(End{Role: a.role}, time.Now().Add(a.HandshakeTimeout)); err != nil {
+		a.drop(p, err)
+		return
+	}
+	// The handshake has grown this stack; a connection idles on a new one.
+	p.link.group.Go(func() { a.drop(p, run(p)) })
+}
+
+func (a *acceptor) drop(p *Peer, cause error) {
+	p.link.close(cause)
+	p.account.settle()
+	a.mu.Lock()
+	delete(a.peers, p)
+	a.untrusted.Remove(p.place)
+	a.mu.Unlock()
+
+	// Every minion begins with a connection that it closes without a byte.
+	cause = p.link.err()
+	if errors.Is(cause, io.EOF) || errors.Is(cause, ErrClosed) {
+		return
+	}
+	level := slog.LevelInfo
+	if errors.Is(cause, ErrTooLarge) || errors.Is(cause, errSlow) {
+		level = slog.LevelWarn
+	} else if op, ok := errors.AsType[*net.OpError](cause); ok && op.Op != "remote error" || errors.Is(cause, errIdle) {
+		level = slog.LevelDebug
+	}
+	a.log.Log(context.Background(), level, "connection closed", "peer", p.Addr(), "error", cause)
+}
+
+// closeAll ends the connections of one call to serve.
+func (a *acceptor) closeAll(group *sync.WaitGroup) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for p := range a.peers {
+		if p.link.group == group {
+			p.link.close(ErrClosed)
+		}
+	}
+}
+
+func (a *acceptor) connections() int {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.peers)
+}
+
+// contain, when deferred, turns a panic in the user's code into the end of one
+// connection.
+func (p *Peer) contain() {
+	if v := recover(); v != nil {
+		p.link.log.Error("panic while serving a connection", "peer", p.Addr(), "panic", v, "stack", string(debug.Stack()))
+		p.link.close(fmt.Errorf("panic: %v", v))
+	}
+}

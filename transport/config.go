@@ -1,0 +1,134 @@
+package transport
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"time"
+
+	"github.com/saltwire/saltwire/internal/logs"
+)
+
+// ClientConfig configures the dialing end of either port.
+type ClientConfig struct {
+	// Protocol is required.
+	Protocol Protocol
+	// Dial is called for every new connection. The default is a net.Dialer,
+	// which resolves the name each time and tries all of its addresses.
+	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
+	// TLS, if set, wraps every connection. An empty ServerName means the host
+	// that is dialed.
+	TLS *tls.Config
+	// Logger is silent if nil.
+	Logger *slog.Logger
+	Limits Limits
+}
+
+// ServerConfig configures the listening end of either port.
+type ServerConfig struct {
+	// Protocol is required.
+	Protocol Protocol
+	// TLS, if set, wraps every connection. Set its ClientAuth for mutual TLS.
+	TLS *tls.Config
+	// Logger is silent if nil.
+	Logger *slog.Logger
+	Limits Limits
+}
+
+// Limits bounds what a peer can cost. A zero field takes its default.
+type Limits struct {
+	// MaxMessage is the size of the largest message, in either direction.
+	// The default is 128 MiB.
+	MaxMessage int
+	// HandshakeTimeout bounds dialing, TLS and the protocol's greeting
+	// together. The default is 20 s.
+	HandshakeTimeout time.Duration
+	// Silence is the time within which a link is given up if it answers no
+	// ping, stalls in the middle of a message or takes none of our bytes.
+	// The default is 60 s.
+	Silence time.Duration
+	// Heartbeat is how often a link is checked, and pinged if it is quiet.
+	// The default, and the most, is a quarter of Silence.
+	Heartbeat time.Duration
+	// Idle is how long a server keeps an unused request connection that it
+	// cannot ping. Trusted tcp connections are exempt. The default is twice
+	// Silence, since a RequestClient drops such a connection within Silence.
+	Idle time.Duration
+	// QueueBytes bounds each queue of one connection, its largest message
+	// aside. A server evicts a subscriber that is further behind; a reader
+	// with more than this waiting stops reading. The default is 64 MiB.
+	QueueBytes int
+	// MaxConnections bounds one server's connections. At the bound a new one
+	// displaces the oldest untrusted one, or is refused if all are trusted.
+	// The default is 32,768.
+	MaxConnections int
+	// UntrustedBytes bounds the memory that the messages of all untrusted
+	// connections of one server hold together, beyond 8 KiB each. When it is
+	// spent they wait, but for one that may finish its message, and those that
+	// bring less than 64 KiB a second are cut off. The default is 64 MiB.
+	UntrustedBytes int
+	// Pipeline bounds the requests of one connection that are handled at once.
+	// The default is 32; on ws it is always 1.
+	Pipeline int
+	// Pool bounds the connections, and so the concurrent requests, of one
+	// RequestClient. The default is 8.
+	Pool int
+}
+
+func (l Limits) withDefaults() (Limits, error) {
+	if min(l.MaxMessage, l.QueueBytes, l.MaxConnections, l.UntrustedBytes, l.Pipeline, l.Pool) < 0 ||
+		min(l.HandshakeTimeout, l.Silence, l.Heartbeat, l.Idle) < 0 {
+		return l, fmt.Errorf("transport: a limit is negative: %+v", l)
+	}
+	// The ceiling keeps sums of sizes within a 32-bit int.
+	l.MaxMessage = min(cmp.Or(l.MaxMessage, 128<<20), 1<<30-1<<20)
+	l.HandshakeTimeout = cmp.Or(l.HandshakeTimeout, 20*time.Second)
+	l.Silence = max(cmp.Or(l.Silence, time.Minute), 4*time.Millisecond)
+	l.Heartbeat = min(cmp.Or(l.Heartbeat, l.Silence), l.Silence/4)
+	l.Idle = cmp.Or(l.Idle, 2*l.Silence)
+	l.QueueBytes = cmp.Or(l.QueueBytes, 64<<20)
+	l.MaxConnections = cmp.Or(l.MaxConnections, 1<<15)
+	l.UntrustedBytes = cmp.Or(l.UntrustedBytes, 64<<20)
+	l.Pipeline = cmp.Or(l.Pipeline, 32)
+	l.Pool = cmp.Or(l.Pool, 8)
+	return l, nil
+}
+
+// settings is a checked configuration of either end.
+type settings struct {
+	Limits
+	Traits
+	protocol Protocol
+	tls      *tls.Config
+	log      *slog.Logger
+}
+
+func (c ServerConfig) check() (*settings, error) {
+	if c.Protocol == nil {
+		return nil, errors.New("transport: no Protocol is set")
+	}
+	traits := c.Protocol.Traits()
+	if c.TLS != nil && !traits.TLS {
+		return nil, fmt.Errorf("transport: %s has no TLS; use tcp or ws", c.Protocol.Name())
+	}
+	limits, err := c.Limits.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if traits.Serial {
+		limits.Pipeline = 1
+	}
+	log := logs.Limited(logs.OrDiscard(c.Logger))
+	return &settings{Limits: limits, Traits: traits, protocol: c.Protocol, tls: c.TLS, log: log}, nil
+}
+
+func (s *settings) checkSize(msg []byte) error {
+	if len(msg) > s.MaxMessage {
+		return tooLarge(uint64(len(msg)), s.MaxMessage)
+	}
+	return nil
+}

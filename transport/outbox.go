@@ -1,0 +1,209 @@
+package transport
+
+import (
+	"errors"
+	"os"
+	"sync"
+	"time"
+)
+
+const (
+	// writeChunk is the most that one write carries. Each must end within
+	// Limits.Silence, however long the message.
+	writeChunk = 64 << 10
+	// maxControl bounds the pings and pongs that wait. A peer that is owed
+	// more is not reading them.
+	maxControl = 512
+	// entryCost is what a place in a queue counts for, besides its bytes.
+	entryCost = 32
+	// lastWords is how long a broken link is kept for a closing message.
+	lastWords = 100 * time.Millisecond
+)
+
+var writeBuffers = sync.Pool{New: func() any { return new([writeChunk]byte) }}
+
+// outbox is the writing side of a link.
+type outbox struct {
+	turn chan struct{} // full while somebody writes
+
+	mu       sync.Mutex
+	control  []byte
+	frames   [][]byte // shared with other links, so never changed
+	backlog  backlog
+	flushing bool
+	closed   bool
+}
+
+// backlog measures a queue. It leaves out the largest entry, so that one
+// message above the bound does not overflow a queue by itself.
+type backlog struct{ bytes, largest int }
+
+func (b *backlog) add(size int) {
+	b.bytes += size + entryCost
+	b.largest = max(b.largest, size+entryCost)
+}
+
+func (b *backlog) remove(size int) {
+	if b.bytes -= size + entryCost; b.bytes == 0 {
+		b.largest = 0
+	}
+}
+
+func (b *backlog) over(bound int) bool { return b.bytes-b.largest > bound }
+
+func (o *outbox) discard() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.closed, o.frames, o.control = true, nil, nil
+}
+
+// enqueue queues prefix, which may be nil, and frame. It never blocks: a link
+// that is too far behind is ended.
+func (l *link) enqueue(prefix, frame []byte) {
+	o := &l.out
+	o.mu.Lock()
+	if o.closed {
+		o.mu.Unlock()
+		return
+	}
+	if prefix != nil {
+		o.frames = append(o.frames, prefix)
+		o.backlog.add(len(prefix))
+	}
+	o.frames = append(o.frames, frame)
+	o.backlog.add(len(frame))
+	over := o.backlog.over(l.QueueBytes)
+	l.startFlush()
+	o.mu.Unlock()
+	if over {
+		l.close(errSlow)
+	}
+}
+
+// sendControl queues a ping or a pong ahead of the frames. It never blocks.
+func (l *link) sendControl(frame []byte) {
+	o := &l.out
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(frame) > 0 && !o.closed && len(o.control) < maxControl {
+		o.control = append(o.control, frame...)
+		l.startFlush()
+	}
+}
+
+func (l *link) startFlush() {
+	if !l.out.flushing {
+		l.out.flushing = true
+		l.group.Add(1)
+		go l.flush()
+	}
+}
+
+// flush writes until nothing is queued.
+func (l *link) flush() {
+	defer l.group.Done()
+	o := &l.out
+	var batch [][]byte
+	for {
+		o.mu.Lock()
+		for _, frame := range batch {
+			o.backlog.remove(len(frame))
+		}
+		clear(batch)
+		spare, control := batch[:0], o.control
+		batch, o.frames, o.control = o.frames, spare, nil
+		if len(batch) == 0 && len(control) == 0 {
+			if o.flushing = false; cap(spare) > 4 {
+				o.frames = nil
+			}
+			o.mu.Unlock()
+			return
+		}
+		o.mu.Unlock()
+		if len(control) > 0 {
+			_, _ = l.write(control) // a failure closes the link, which empties the queue
+		}
+		if len(batch) > 0 {
+			_, _ = l.write(batch...)
+		}
+	}
+}
+
+// write sends frames, with nothing between them, and waits until the system
+// has them. It reports whether any byte left. A failure ends the link.
+func (l *link) write(frames ...[]byte) (sent bool, err error) {
+	l.out.turn <- struct{}{}
+	defer func() { <-l.out.turn }()
+	if err := l.err(); err != nil {
+		return false, err
+	}
+	w := chunkWriter{link: l}
+	if len(frames) == 1 {
+		w.write(frames[0])
+	} else {
+		w.gather(frames)
+	}
+	if w.err == nil {
+		l.wrote.Store(true)
+		return true, nil
+	}
+	if errors.Is(w.err, os.ErrDeadlineExceeded) {
+		w.err = ErrSilent
+	} else {
+		l.awaitReader()
+	}
+	l.close(w.err)
+	return w.sent, l.err()
+}
+
+// awaitReader gives the reading goroutine a moment to end a broken link, for
+// the peer's last words (a TLS alert, a close frame) tell more than EPIPE.
+func (l *link) awaitReader() {
+	timer := time.NewTimer(lastWords)
+	defer timer.Stop()
+	select {
+	case <-l.ctx.Done():
+	case <-timer.C:
+	}
+}
+
+// chunkWriter writes to a link until the first error.
+type chunkWriter struct {
+	link *link
+	sent bool
+	err  error
+}
+
+func (w *chunkWriter) write(p []byte) {
+	l := w.link
+	for len(p) > 0 && w.err == nil {
+		if w.err = l.conn.SetWriteDeadline(time.Now().Add(l.Silence)); w.err != nil {
+			return
+		}
+		var n int
+		n, w.err = l.conn.Write(p[:min(len(p), writeChunk)])
+		w.sent = w.sent || n > 0
+		if p = p[n:]; n == writeChunk {
+			l.pushed.Store(true)
+		}
+	}
+}
+
+// gather joins small frames, so that a burst takes few writes.
+func (w *chunkWriter) gather(frames [][]byte) {
+	array := writeBuffers.Get().(*[writeChunk]byte)
+	defer writeBuffers.Put(array)
+	buf := array[:0]
+	for _, frame := range frames {
+		if len(buf)+len(frame) > writeChunk {
+			w.write(buf)
+			buf = buf[:0]
+		}
+		if len(frame) > writeChunk {
+			w.write(frame)
+		} else {
+			buf = append(buf, frame...)
+		}
+	}
+	w.write(buf)
+}

@@ -1,0 +1,98 @@
+package transport
+
+// A Protocol is a handshake and a framing. It keeps no state of its own.
+type Protocol interface {
+	// Name is the value of Salt's transport option.
+	Name() string
+	Traits() Traits
+	// Open does the handshake on a new connection.
+	Open(s *Stream, end End) (Codec, error)
+	// Publication frames a publish once for all subscribers. Ids and syndics
+	// matter only to a protocol that targets by topic.
+	Publication(msg []byte, ids []string, syndics bool) Publication
+}
+
+// Traits tells the engine how a protocol's peers behave.
+type Traits struct {
+	// TLS says that connections may be wrapped in TLS.
+	TLS bool
+	// Serial says that only their order ties replies to requests. A request
+	// that gets no reply then ends its connection.
+	Serial bool
+	// OneWay says that requests have no replies. They are handled in order.
+	OneWay bool
+	// Topics says that a subscriber gets nothing until it joins a topic.
+	Topics bool
+	// Hello says that a subscriber names itself in its first message.
+	Hello bool
+	// Local says that peers are on this host: they are trusted from the start,
+	// and may stay quiet for ever.
+	Local bool
+}
+
+// Role is the part that one end of a connection plays.
+type Role uint8
+
+// The two ends of the request port and of the publish port.
+const (
+	Requester Role = iota
+	Responder
+	Publisher
+	Subscriber
+)
+
+// End describes our end of a new connection.
+type End struct {
+	Role   Role
+	Addr   string // the address that was dialed; empty on a server
+	ID     string // a Subscriber's minion id
+	Syndic bool   // whether a Subscriber is a syndic
+}
+
+// A Codec frames the messages of one connection. Read has one caller at a
+// time; Frame and Ping may be called beside it and beside each other.
+type Codec interface {
+	// Read returns the next message, which the caller then owns. It answers
+	// the peer's pings itself, through Stream.Control.
+	Read() (Message, error)
+	// Frame returns new bytes that carry a request, a reply or a hello.
+	Frame(body, tag []byte) []byte
+	// Ping returns a frame that the peer answers promptly, or nil if there is
+	// none for this connection.
+	Ping() []byte
+}
+
+// Kind says what a Message is.
+type Kind uint8
+
+// The kinds of Message.
+const (
+	Data    Kind = iota // Body is for the application
+	Ignored             // the codec has dealt with it
+	Pong                // the answer to a ping or a hello
+	Join                // a subscriber wants the topics that start with Body
+	Leave               // the reverse of Join
+)
+
+// Message is what a Codec reads.
+type Message struct {
+	Kind Kind
+	Body []byte
+	// Tag is what the reply to a request must repeat. A hello has one if its
+	// sender wants an answer.
+	Tag []byte
+}
+
+// Publication is a framed publish.
+type Publication struct {
+	Frame []byte
+	// Topics, if there are any, limits Frame to their subscribers, who get one
+	// copy for each topic.
+	Topics []Topic
+}
+
+// Topic is a topic's name, and the bytes that go before a frame sent under it.
+type Topic struct {
+	Name   string
+	Prefix []byte
+}

@@ -1,0 +1,194 @@
+package transport
+
+import (
+	"context"
+	"errors"
+	"net"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Handler answers one request. It owns msg, and may block. Its context ends
+// with the connection; a request that has been read is handled even so.
+//
+// An error means that the peer gets no reply, which on ws takes closing the
+// connection. A panic closes the connection and is logged.
+type Handler func(ctx context.Context, peer *Peer, msg []byte) (reply []byte, err error)
+
+// RequestServer is the master's end of the request port.
+type RequestServer struct {
+	acceptor *acceptor
+	handler  Handler
+}
+
+// NewRequestServer returns a server that passes each request to h.
+func NewRequestServer(h Handler, cfg ServerConfig) (*RequestServer, error) {
+	if h == nil {
+		return nil, errors.New("transport: the Handler is nil")
+	}
+	a, err := newAcceptor(cfg, Responder)
+	if err != nil {
+		return nil, err
+	}
+	return &RequestServer{acceptor: a, handler: h}, nil
+}
+
+// Serve answers requests until ctx ends, and then returns nil. It closes ln,
+// and waits for its connections and their handlers. One server can serve
+// several listeners at once.
+func (s *RequestServer) Serve(ctx context.Context, ln net.Listener) error {
+	w := &workers{next: make(chan request)}
+	defer w.stop()
+	return s.acceptor.serve(ctx, ln, func(p *Peer) error {
+		c := &responder{peer: p, handler: s.handler}
+		p.link.onBeat = c.checkIdle
+		return c.run(w)
+	})
+}
+
+// Connections returns the number of open connections.
+func (s *RequestServer) Connections() int { return s.acceptor.connections() }
+
+// responder serves one connection.
+type responder struct {
+	peer    *Peer
+	handler Handler
+
+	mu       sync.Mutex
+	active   int
+	backlog  backlog
+	used     bool          // a request ended since the last heartbeat
+	finished chan struct{} // wakes a reader that waits for room
+	idle     time.Duration
+}
+
+type request struct {
+	from      *responder
+	body, tag []byte
+	held      int
+}
+
+func (c *responder) run(w *workers) error {
+	l := c.peer.link
+	for {
+		m, held, err := l.read()
+		if err != nil {
+			return err
+		}
+		if m.Kind != Data {
+			l.in.account.release(held)
+			continue
+		}
+		if err := c.reserve(len(m.Body)); err != nil {
+			return err
+		}
+		if r := (request{c, m.Body, m.Tag, held}); l.OneWay {
+			r.handle()
+		} else {
+			w.start(r)
+		}
+	}
+}
+
+// reserve waits until the connection may have one more request in hand.
+func (c *responder) reserve(size int) error {
+	l := c.peer.link
+	c.mu.Lock()
+	for c.active >= l.Pipeline || c.backlog.over(l.QueueBytes) {
+		if c.finished == nil {
+			c.finished = make(chan struct{}, 1)
+		}
+		c.mu.Unlock()
+		if err := l.pause(c.finished); err != nil {
+			return err
+		}
+		c.mu.Lock()
+	}
+	c.active++
+	c.backlog.add(size)
+	c.mu.Unlock()
+	return nil
+}
+
+func (r request) handle() {
+	p, l := r.from.peer, r.from.peer.link
+	defer r.finish()
+	defer p.contain()
+	reply, err := r.from.handler(l.ctx, p, r.body)
+	if err == nil {
+		if err = l.checkSize(reply); err != nil {
+			l.close(err)
+		}
+	}
+	switch {
+	case l.OneWay:
+	case err == nil:
+		_, _ = l.write(l.codec.Frame(reply, r.tag)) // a failure closes the link, and its reader reports it
+	case l.Serial:
+		l.close(errNoReply)
+	}
+}
+
+func (r request) finish() {
+	c := r.from
+	c.peer.account.release(r.held)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.active--
+	c.backlog.remove(len(r.body))
+	c.used = true
+	signal(c.finished)
+}
+
+// checkIdle ends unused connections that no ping would ever find dead. Salt's
+// ws client leaves one behind for every request.
+func (c *responder) checkIdle() error {
+	l := c.peer.link
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	busy := c.used || c.active > 0 || l.in.partial
+	c.used = false
+	if busy || l.ping != nil || !l.Serial && !c.peer.account.limited() {
+		c.idle = 0
+	} else if c.idle += l.Heartbeat; c.idle >= l.Idle {
+		return errIdle
+	}
+	return nil
+}
+
+// maxSpareWorkers bounds the goroutines that wait for a request.
+const maxSpareWorkers = 64
+
+// workers runs every request at once, on a spare goroutine if there is one,
+// because a new goroutine would first have to grow its stack.
+type workers struct {
+	next  chan request
+	spare atomic.Int32
+	group sync.WaitGroup
+}
+
+func (w *workers) start(r request) {
+	select {
+	case w.next <- r:
+	default:
+		w.group.Add(1)
+		go w.work(r)
+	}
+}
+
+func (w *workers) work(r request) {
+	defer w.group.Done()
+	for ok := true; ok; {
+		r.handle()
+		if ok = w.spare.Add(1) <= maxSpareWorkers; ok {
+			r, ok = <-w.next
+		}
+		w.spare.Add(-1)
+	}
+}
+
+func (w *workers) stop() {
+	close(w.next)
+	w.group.Wait()
+}

@@ -1,0 +1,145 @@
+package zeromq
+
+import (
+	"encoding/binary"
+	"fmt"
+	"math"
+
+	"github.com/saltwire/saltwire/transport"
+)
+
+const (
+	flagMore    = 1
+	flagLong    = 2
+	flagCommand = 4
+
+	longHeader = 9
+	// maxRoute bounds the frames before a message's last, which a reply repeats.
+	maxRoute = 1 << 10
+	// ZMTP 3.0 subscribes with a message that starts with one of these.
+	leave, join = 0, 1
+	// A PING holds a time to live and then a context for the PONG.
+	ttlSize, maxContext = 2, 16
+)
+
+var (
+	delimiter = []byte{flagMore, 0}
+	ping      = appendFrame(nil, flagCommand, []byte("\x04PING\x00\x00"))
+)
+
+func appendFrame(dst []byte, flags byte, body []byte) []byte {
+	if len(body) > math.MaxUint8 {
+		dst = binary.BigEndian.AppendUint64(append(dst, flags|flagLong), uint64(len(body)))
+	} else {
+		dst = append(dst, flags, byte(len(body)))
+	}
+	return append(dst, body...)
+}
+
+// lastFrame returns a whole message: the frames of route, and then body.
+func lastFrame(route, body []byte) []byte {
+	return appendFrame(append(make([]byte, 0, len(route)+longHeader+len(body)), route...), 0, body)
+}
+
+func readHeader(s *transport.Stream) (flags byte, size uint64, err error) {
+	b, err := s.Peek(2)
+	if err != nil {
+		return 0, 0, err
+	}
+	flags, size = b[0], uint64(b[1])
+	if flags&^flagLong > flagCommand {
+		return 0, 0, fmt.Errorf("%w: frame flags %#02x", transport.ErrProtocol, flags)
+	}
+	if flags&flagLong == 0 {
+		_, err = s.Next(2)
+	} else if b, err = s.Next(longHeader); err == nil {
+		size = binary.BigEndian.Uint64(b[1:])
+	}
+	if err == nil && flags&flagCommand != 0 && size > maxCommand {
+		err = fmt.Errorf("%w: a command of %d bytes", transport.ErrProtocol, size)
+	}
+	return flags, size, err
+}
+
+type codec struct {
+	stream *transport.Stream
+	role   transport.Role
+	topic  string // a subscriber's own
+}
+
+func (c *codec) Ping() []byte { return ping }
+
+func (c *codec) Frame(body, route []byte) []byte {
+	if c.role == transport.Requester {
+		route = delimiter
+	}
+	return lastFrame(route, body)
+}
+
+func (c *codec) Read() (transport.Message, error) {
+	var route []byte
+	for {
+		flags, size, err := readHeader(c.stream)
+		if err != nil {
+			return transport.Message{}, err
+		}
+		if flags&flagMore != 0 && (size > maxRoute || len(route)+int(size) > maxRoute) {
+			return transport.Message{}, fmt.Errorf("%w: over %d bytes before a message's last frame", transport.ErrProtocol, maxRoute)
+		}
+		body, err := c.stream.Append(nil, size)
+		switch {
+		case err != nil:
+			return transport.Message{}, err
+		case flags&flagCommand != 0:
+			// libzmq may put a heartbeat between the frames of a message.
+			if m, err := c.command(body); err != nil || route == nil {
+				return m, err
+			}
+		case flags&flagMore == 0:
+			return c.message(route, body), nil
+		case route == nil && size == 0:
+			route = delimiter[:2:2]
+		default:
+			route = appendFrame(route, flagMore, body)
+		}
+	}
+}
+
+func (c *codec) message(route, body []byte) transport.Message {
+	switch c.role {
+	case transport.Publisher:
+		if len(body) > 0 && body[0] == join {
+			return transport.Message{Kind: transport.Join, Body: body[1:]}
+		} else if len(body) > 0 && body[0] == leave {
+			return transport.Message{Kind: transport.Leave, Body: body[1:]}
+		}
+		return transport.Message{Kind: transport.Ignored}
+	case transport.Subscriber:
+		// An unfiltered subscriber of a filtering master gets every minion's copy.
+		if route != nil && string(route[2:]) != broadcastTopic && string(route[2:]) != c.topic {
+			return transport.Message{Kind: transport.Ignored}
+		}
+	}
+	return transport.Message{Body: body, Tag: route}
+}
+
+func (c *codec) command(body []byte) (transport.Message, error) {
+	if len(body) == 0 || int(body[0]) >= len(body) {
+		return transport.Message{}, fmt.Errorf("%w: a command without a name", transport.ErrProtocol)
+	}
+	nameEnd := 1 + int(body[0])
+	switch data := body[nameEnd:]; string(body[1:nameEnd]) {
+	case "PING":
+		context := data[min(len(data), ttlSize):min(len(data), ttlSize+maxContext)]
+		c.stream.Control(appendFrame(nil, flagCommand, append([]byte("\x04PONG"), context...)))
+	case "PONG":
+		return transport.Message{Kind: transport.Pong}, nil
+	case "SUBSCRIBE":
+		return transport.Message{Kind: transport.Join, Body: data}, nil
+	case "CANCEL":
+		return transport.Message{Kind: transport.Leave, Body: data}, nil
+	case "ERROR":
+		return transport.Message{}, fmt.Errorf("%w: it reports %q", transport.ErrProtocol, data[min(len(data), 1):])
+	}
+	return transport.Message{Kind: transport.Ignored}, nil
+}
