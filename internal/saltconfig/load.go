@@ -1,0 +1,146 @@
+package saltconfig
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// Role is a kind of daemon.
+type Role string
+
+// The roles. A syndic has no file of its own: it reads those of the other two.
+const (
+	Master Role = "master"
+	Minion Role = "minion"
+	Syndic Role = "syndic"
+)
+
+// ownOptions returns the keys that the saltwire section of a role's file may have.
+func ownOptions(role Role) []string {
+	if role == Minion {
+		return []string{"ignore"}
+	}
+	return []string{"event_framing", "ignore", "layout", "link_targets", "nats", "pillar_workers", "salt_python", "syndics"}
+}
+
+// Load reads the file of Master or Minion in dir, and the files that it includes.
+func Load(dir string, role Role) (*Config, error) {
+	file, err := filepath.Abs(filepath.Join(dir, string(role)))
+	if err != nil {
+		return nil, err
+	}
+	l := loader{sources: map[string][]string{}}
+	values, err := l.read(file)
+	absent := errors.Is(err, fs.ErrNotExist)
+	if absent {
+		values = saltyaml.NewMap()
+	} else if err != nil {
+		return nil, err
+	}
+	steps := [][]string{{string(role) + ".d/*.conf"}, patterns(values, "include")}
+	if values.Get("default_include") != nil {
+		steps[0] = patterns(values, "default_include")
+	}
+	for _, step := range steps {
+		later := loader{sources: map[string][]string{}}
+		included, err := later.include(step, []string{file})
+		if err != nil {
+			return nil, err
+		}
+		replace(values, included)
+		for name, files := range later.sources {
+			l.sources[name] = files
+		}
+	}
+	if absent && !values.Truthy() {
+		return nil, fmt.Errorf("no configuration of a %s: %w", role, err)
+	}
+	c := &Config{values: values.Raw(), shared: &shared{role: role, file: file, sources: l.sources}}
+	c.top = c
+	own := c.Saltwire()
+	for _, name := range own.Names() {
+		if !slices.Contains(ownOptions(role), name) {
+			own.Errorf(name, "unknown option; the known ones are %s", strings.Join(ownOptions(role), ", "))
+		}
+	}
+	if err := c.Err(); err != nil {
+		return nil, err
+	}
+	return c, nil
+}
+
+func patterns(values *saltyaml.Node, name string) []string {
+	if n := values.Get(name); n.Truthy() {
+		return n.Raw().Strings()
+	}
+	return nil
+}
+
+func replace(values, with *saltyaml.Node) {
+	for key, value := range with.Fields() {
+		values.Set(key, value)
+	}
+}
+
+// loader notes which files set each option.
+type loader struct{ sources map[string][]string }
+
+func (l loader) read(file string) (*saltyaml.Node, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	values, err := saltyaml.LoadNode(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	if values.Kind() != payload.KindMap {
+		return nil, fmt.Errorf("%s: the file holds %s, not lines of the form \"option: value\"", file, values.Kind())
+	}
+	for key := range values.Fields() {
+		name := keyName(key.Raw())
+		l.sources[name] = append(l.sources[name], file)
+	}
+	return values, nil
+}
+
+// include merges the files that the last of chain names.
+func (l loader) include(globs, chain []string) (*saltyaml.Node, error) {
+	merged, from := saltyaml.NewMap(), chain[len(chain)-1]
+	for _, glob := range globs {
+		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(glob, "~/") {
+			glob = filepath.Join(home, glob[2:])
+		}
+		if !filepath.IsAbs(glob) {
+			glob = filepath.Join(filepath.Dir(from), glob)
+		}
+		files, err := Glob(glob)
+		if err != nil {
+			return nil, fmt.Errorf("%s: include: %w", from, err)
+		}
+		for _, file := range files {
+			if slices.Contains(chain, file) {
+				return nil, fmt.Errorf("%s: including %s leads in a circle", from, file)
+			}
+			values, err := l.read(file)
+			if err != nil {
+				return nil, err
+			}
+			nested, err := l.include(patterns(values, "include"), append(slices.Clip(chain), file))
+			if err != nil {
+				return nil, err
+			}
+			replace(values, nested)
+			merged.Merge(values, true)
+		}
+	}
+	return merged, nil
+}
