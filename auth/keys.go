@@ -1,0 +1,155 @@
+package auth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/job"
+)
+
+// KeyChange is something that an operator did through [Keys].
+type KeyChange struct {
+	ID string
+	// State is the key's new state. It is empty for a key that was deleted.
+	State KeyState
+	Key   *crypt.PublicKey
+}
+
+// Keys is what salt-key does. It is safe for concurrent use.
+type Keys struct {
+	store    KeyStore
+	onChange func(context.Context, KeyChange)
+	seed     maphash.Seed
+	turns    [64]turn
+}
+
+func newKeys(store KeyStore, onChange func(context.Context, KeyChange)) *Keys {
+	k := &Keys{store: store, onChange: onChange, seed: maphash.MakeSeed()}
+	for i := range k.turns {
+		k.turns[i] = make(turn, 1)
+	}
+	return k
+}
+
+// turn is a semaphore that can be given up on.
+type turn chan struct{}
+
+func (t turn) take(ctx context.Context) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	select {
+	case t <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (t turn) give() { <-t }
+
+func (k *Keys) turnOf(id string) turn {
+	return k.turns[maphash.String(k.seed, id)%uint64(len(k.turns))]
+}
+
+// List returns the ids in a state, sorted.
+func (k *Keys) List(ctx context.Context, state KeyState) ([]string, error) {
+	return k.store.List(ctx, state)
+}
+
+// Get returns the key of an id in a state, or an error that wraps [ErrNoKey].
+func (k *Keys) Get(ctx context.Context, state KeyState, id string) (*crypt.PublicKey, error) {
+	key, err := k.store.Get(ctx, state, id)
+	if err != nil {
+		return nil, fmt.Errorf("%s key of %.80q: %w", state, id, err)
+	}
+	return key, nil
+}
+
+// Accept accepts an id's pending key, or its key in the first of the states in from that has one.
+func (k *Keys) Accept(ctx context.Context, id string, from ...KeyState) error {
+	return k.move(ctx, id, Accepted, from)
+}
+
+// Reject rejects an id's pending key, or its key in the first of the states in from that has one.
+func (k *Keys) Reject(ctx context.Context, id string, from ...KeyState) error {
+	return k.move(ctx, id, Rejected, from)
+}
+
+func (k *Keys) move(ctx context.Context, id string, to KeyState, from []KeyState) error {
+	if len(from) == 0 {
+		from = []KeyState{Pending}
+	}
+	return k.change(ctx, KeyChange{ID: id, State: to}, func(c *KeyChange) (err error) {
+		for _, state := range from {
+			if c.Key, err = k.Get(ctx, state, id); err == nil {
+				return k.file(ctx, id, c.Key, to, state)
+			} else if !errors.Is(err, ErrNoKey) {
+				break
+			}
+		}
+		return err
+	})
+}
+
+// Seed accepts a key before its minion has asked, in place of any that the id has.
+func (k *Keys) Seed(ctx context.Context, id string, key *crypt.PublicKey) error {
+	return k.change(ctx, KeyChange{id, Accepted, key}, func(*KeyChange) error {
+		return k.file(ctx, id, key, Accepted, Pending, Rejected, Denied)
+	})
+}
+
+// Delete removes an id's keys in the given states, or in all. The minion cannot read
+// the next job, but may sign in again with a new pending key.
+func (k *Keys) Delete(ctx context.Context, id string, from ...KeyState) error {
+	if len(from) == 0 {
+		from = []KeyState{Accepted, Pending, Rejected, Denied}
+	}
+	return k.change(ctx, KeyChange{ID: id}, func(*KeyChange) error {
+		found := slices.DeleteFunc(slices.Clone(from), func(state KeyState) bool {
+			_, err := k.store.Get(ctx, state, id)
+			return errors.Is(err, ErrNoKey)
+		})
+		if len(found) == 0 {
+			return fmt.Errorf("delete key of %q: %w", id, ErrNoKey)
+		}
+		return k.remove(ctx, id, found)
+	})
+}
+
+func (k *Keys) change(ctx context.Context, c KeyChange, apply func(*KeyChange) error) error {
+	if err := job.CheckMinionID(c.ID); err != nil {
+		return err
+	}
+	turn := k.turnOf(c.ID)
+	if err := turn.take(ctx); err != nil {
+		return err
+	}
+	err := apply(&c)
+	turn.give()
+	if err == nil && k.onChange != nil {
+		k.onChange(ctx, c)
+	}
+	return err
+}
+
+// file stores a key in one state and removes the id from others. The caller has the id's turn.
+func (k *Keys) file(ctx context.Context, id string, key *crypt.PublicKey, to KeyState, from ...KeyState) error {
+	if err := k.store.Put(ctx, to, id, key); err != nil {
+		return fmt.Errorf("store %s key of %q: %w", to, id, err)
+	}
+	return k.remove(ctx, id, slices.DeleteFunc(from, func(state KeyState) bool { return state == to }))
+}
+
+func (k *Keys) remove(ctx context.Context, id string, from []KeyState) error {
+	for _, state := range from {
+		if err := k.store.Delete(ctx, state, id); err != nil {
+			return fmt.Errorf("remove %s key of %q: %w", state, id, err)
+		}
+	}
+	return nil
+}
