@@ -25,6 +25,9 @@ type Traits struct {
 	Topics bool
 	// Hello says that a subscriber names itself in its first message.
 	Hello bool
+	// Deaf says that some publishers never answer a ping, so a subscriber
+	// relies on pings only once one has been answered.
+	Deaf bool
 	// Local says that peers are on this host: they are trusted from the start,
 	// and may stay quiet for ever.
 	Local bool

@@ -17,6 +17,10 @@ import (
 // the hello.
 const helloGrace = time.Second
 
+// deafPatience is how many times Limits.Silence a quiet connection to a master
+// that answers no pings is kept. Such a master never frees a replaced one.
+const deafPatience = 30
+
 // SubscribeConfig configures a Subscription.
 type SubscribeConfig struct {
 	ClientConfig
@@ -35,6 +39,8 @@ type SubscribeConfig struct {
 // On zeromq and ws it pings, and fails within Limits.Silence if the master is
 // mute. On tcp, which has no ping, it replaces a connection that has been quiet
 // for that long. The two connections overlap, so a publish can come twice.
+// The ws master of Salt 3007 answers no pings either; there TCP keepalive finds
+// a dead link, and a quiet one is replaced after 30 times Limits.Silence.
 type Subscription struct {
 	dialer dialer
 	config SubscribeConfig
@@ -160,8 +166,12 @@ func (s *Subscription) open(ctx context.Context) (*feed, error) {
 		return nil, s.fail(opSubscribe, err)
 	}
 	f := &feed{link: l, pongs: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
+	patience := l.Silence
+	if l.Deaf {
+		l.ping, patience = nil, deafPatience*l.Silence
+	}
 	l.onBeat = func() error {
-		if l.ping == nil && !l.Local && l.outlasts(l.quiet, l.Silence) {
+		if l.ping == nil && !l.Local && l.outlasts(l.quiet, patience) {
 			signal(f.stale)
 		}
 		return nil
@@ -186,7 +196,11 @@ func (f *feed) confirm(ctx context.Context, hello []byte) error {
 			return ErrUnidentified
 		}
 		return err
-	case l.ping != nil:
+	case l.Deaf:
+		if err := f.roundTrip(ctx, l.codec.Ping(), helloGrace); !errors.Is(err, errNoReply) {
+			return err
+		}
+	case l.codec.Ping() != nil:
 		// libzmq answers a ping before it passes on a subscription that came
 		// in the same read, so only a second answer proves anything.
 		for range 2 {
@@ -221,6 +235,7 @@ func (s *Subscription) receive(f *feed) error {
 			return err
 		}
 		if m.Kind == Pong {
+			f.link.ping = f.link.codec.Ping()
 			signal(f.pongs)
 		}
 		if m.Kind != Data {

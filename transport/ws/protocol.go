@@ -12,7 +12,10 @@ func Protocol() transport.Protocol { return protocol{} }
 
 func (protocol) Name() string { return "ws" }
 
-func (protocol) Traits() transport.Traits { return transport.Traits{TLS: true, Serial: true} }
+// Traits has Deaf because the publish server of Salt 3007 never reads.
+func (protocol) Traits() transport.Traits {
+	return transport.Traits{TLS: true, Serial: true, Deaf: true}
+}
 
 func (protocol) Open(s *transport.Stream, end transport.End) (transport.Codec, error) {
 	c := &codec{stream: s, role: end.Role}
