@@ -1,0 +1,78 @@
+package event_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+
+	"github.com/saltwire/saltwire/event"
+)
+
+func ExampleClient() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	// This stands in for a master. A real one is at event.MasterAddress("").
+	listeners, err := event.Listen(event.TCPAddress("", 0, 0), 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	server, err := event.NewServer(event.NewBus(event.BusConfig{}), event.ServerConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	go func() { _ = server.Serve(ctx, listeners) }()
+
+	client, err := event.NewClient(listeners.Address(), event.ClientConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+	sub, err := client.Subscribe(ctx, "deploy/*")
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	done, err := event.New("deploy/shop/done", map[string]string{"version": "1.4.2"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	if err := client.Fire(ctx, done); err != nil {
+		log.Fatal(err)
+	}
+	e, err := sub.Next(ctx)
+	fmt.Println(e.Tag, e.Data.Get("version"), err)
+	// Output: deploy/shop/done "1.4.2" <nil>
+}
+
+func ExampleSubscription_Events() {
+	ctx := context.Background()
+	bus := event.NewBus(event.BusConfig{QueueBytes: 150})
+	sub, err := bus.Subscribe(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for i := range 5 {
+		if err := bus.Fire(ctx, event.Event{Tag: fmt.Sprint("tick/", i)}); err != nil {
+			log.Fatal(err)
+		}
+	}
+	bus.Close()
+
+	for e, err := range sub.Events(ctx) {
+		switch {
+		case errors.Is(err, event.ErrGap):
+			fmt.Println("gap:", err)
+		case err != nil:
+			fmt.Println("end:", err)
+		default:
+			fmt.Println(e.Tag)
+		}
+	}
+	// Output:
+	// tick/0
+	// tick/1
+	// gap: 3 events were missed: the subscriber is too slow
+	// end: event stream is closed
+}

@@ -1,0 +1,164 @@
+package event
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
+)
+
+const (
+	probePrefix = "saltwire/probe/"
+	// firstProbeWait doubles with each pair of probes.
+	firstProbeWait = 100 * time.Millisecond
+	probeRounds    = 6
+)
+
+var errWriterEnded = errors.New("the connection has ended")
+
+// writer is one connection to the pull socket. It never dials a second time,
+// because a daemon that restarts may be of a release with the other framing.
+type writer struct {
+	*transport.RequestClient
+	framing Framing
+}
+
+// Fire sets the event's _stamp and writes it to the bus. Events that one
+// goroutine fires keep their order. The bus acknowledges nothing, so an event
+// written just as the daemon dies is lost.
+//
+// If the bus cannot be reached Fire fails at once, with an error for package
+// retry. Data over [MaxSize] is [ErrInvalid].
+func (c *Client) Fire(ctx context.Context, e Event) error {
+	e, err := e.stamped()
+	if err != nil {
+		return err
+	}
+	if e.Data = payload.Normalize(e.Data); len(e.Data) > MaxSize {
+		return fmt.Errorf("%w %.80q: the data has %d bytes, and the limit is %d", ErrInvalid, e.Tag, len(e.Data), MaxSize)
+	}
+	if err := c.firing.take(ctx); err != nil {
+		return err
+	}
+	defer c.firing.leave()
+	ctx, release := c.bound(ctx)
+	defer release()
+	for c.ctx.Err() == nil {
+		fresh := c.writer == nil
+		if fresh {
+			c.writer, err = c.openWriter(ctx)
+		}
+		if c.writer != nil {
+			if err = c.writer.write(ctx, e); err == nil {
+				return nil
+			}
+			c.dropWriter()
+		}
+		if c.ctx.Err() == nil && (fresh || !errors.Is(err, errWriterEnded)) {
+			return err
+		}
+	}
+	return ErrClosed
+}
+
+func (c *Client) dropWriter() {
+	if c.writer != nil {
+		c.writer.Close()
+		c.writer = nil
+	}
+}
+
+func (w *writer) write(ctx context.Context, e Event) error {
+	_, err := w.Do(ctx, w.framing.append(make([]byte, 0, len(e.Tag)+len(e.Data)+32), e))
+	return err
+}
+
+func (c *Client) newWriter(framing Framing) (*writer, error) {
+	cfg := c.transport()
+	dial, dialed := cfg.Dial, false
+	cfg.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		if dialed {
+			return nil, errWriterEnded
+		}
+		dialed = true
+		return dial(ctx, network, addr)
+	}
+	client, err := transport.NewRequestClient(c.addr.Pull, cfg)
+	if err != nil {
+		return nil, retry.Mark(err, retry.Permanent)
+	}
+	return &writer{client, framing}, nil
+}
+
+func (c *Client) openWriter(ctx context.Context) (*writer, error) {
+	if c.config.Framing != 0 {
+		return c.newWriter(c.config.Framing)
+	}
+	w, err := c.probe(ctx)
+	if err != nil && retry.Classify(err) == retry.Unknown {
+		err = retry.Mark(err, retry.Transient) // only a probe may have arrived
+	}
+	return w, err
+}
+
+// probe fires an event in each framing, on two connections, and returns the
+// connection whose event comes back. The pull socket itself never answers. Bare
+// goes first, as a daemon that expects the other ignores it without a log line.
+func (c *Client) probe(ctx context.Context) (found *writer, err error) {
+	feed, err := c.openPub(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer feed.Close()
+	var writers [2]*writer
+	for i, framing := range []Framing{Bare, Prefixed} {
+		if writers[i], err = c.newWriter(framing); err != nil {
+			return nil, err
+		}
+		defer func() {
+			if writers[i] != found {
+				writers[i].Close()
+			}
+		}()
+	}
+	tag := probePrefix + rand.Text() + "/"
+	for i := range 2 * probeRounds {
+		w := writers[i%2]
+		e, _ := Event{Tag: tag + w.framing.String()}.stamped()
+		if err := w.write(ctx, e); err != nil {
+			return nil, err
+		}
+		framing, err := awaitProbe(ctx, feed, tag, firstProbeWait<<(i/2))
+		if err != nil {
+			return nil, err
+		} else if framing != 0 {
+			return writers[framing-Bare], nil
+		}
+	}
+	return nil, fmt.Errorf("fire at %s: no probe came back on %s; the daemon is stalled, or these are sockets of two buses", c.addr.Pull, c.addr.Pub)
+}
+
+// awaitProbe returns the framing of the first probe under tag, or zero after wait.
+func awaitProbe(ctx context.Context, feed *transport.Subscription, tag string, wait time.Duration) (Framing, error) {
+	bounded, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for {
+		body, err := feed.Next(bounded)
+		if err != nil && bounded.Err() != nil {
+			return 0, ctx.Err()
+		} else if err != nil {
+			return 0, err
+		}
+		if rest, ours := bytes.CutPrefix(body, []byte(tag)); ours {
+			name, _, _ := bytes.Cut(rest, []byte(separator))
+			return ParseFraming(string(name))
+		}
+	}
+}

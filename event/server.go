@@ -1,0 +1,175 @@
+package event
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport"
+)
+
+const (
+	// MaxSize is the most data that a [Client] fires in one event, and that a
+	// [Server] sends whole. Readers of Salt 3008 drop the connection at 50 MiB.
+	MaxSize = 48 << 20
+	// batchSize is how many bytes of waiting events go to the readers at once.
+	batchSize = 64 << 10
+)
+
+// ServerConfig configures a Server. The zero value is ready.
+type ServerConfig struct {
+	// Framing is that of the pub socket. The default, Bare, suits every reader but
+	// the commands of Salt 3006.26 and later 3006 releases, which need Prefixed.
+	// The pull socket takes both.
+	Framing Framing
+	// MaxEventSize is Salt's max_event_size: in larger data the largest values
+	// become [Trimmed], on the pub socket only. Salt's default is 1 MiB, which
+	// loses results that its readers could take. Here the default, and the most,
+	// is [MaxSize].
+	MaxEventSize int
+	// Limits bounds the connections. A reader that is QueueBytes behind, or takes
+	// nothing for Silence, is cut off.
+	Limits transport.Limits
+	// Logger is silent if nil.
+	Logger *slog.Logger
+}
+
+// ServerStats counts a Server's connections.
+type ServerStats struct {
+	Readers, Writers int
+	Evicted          uint64 // readers that were cut off for being too slow
+}
+
+// Server puts a Bus on Salt's sockets: readers get all of its events, and what
+// writers fire goes into it unchanged.
+type Server struct {
+	bus     *Bus
+	framing Framing
+	maxSize int
+	log     *slog.Logger
+	pub     *transport.PublishServer
+	pull    *transport.RequestServer
+	serving chan struct{} // full during Serve
+}
+
+// NewServer returns a server of bus. A bus may have several, such as one for each framing.
+func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
+	if bus == nil || cfg.Framing > Prefixed || cfg.MaxEventSize < 0 {
+		return nil, errors.New("event: a Server needs a Bus, a known Framing and a MaxEventSize that is not negative")
+	}
+	s := &Server{
+		bus:     bus,
+		framing: cmp.Or(cfg.Framing, Bare),
+		maxSize: min(cmp.Or(cfg.MaxEventSize, MaxSize), MaxSize),
+		log:     logs.Limited(cfg.Logger),
+		serving: make(chan struct{}, 1),
+	}
+	sockets := transport.ServerConfig{Protocol: busProtocol{}, Logger: cfg.Logger, Limits: cfg.Limits}
+	var err error
+	if s.pub, err = transport.NewPublishServer(transport.PublishConfig{ServerConfig: sockets}); err != nil {
+		return nil, err
+	}
+	if s.pull, err = transport.NewRequestServer(s.receive, sockets); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Serve runs until ctx ends or the bus closes, and then returns nil. It closes
+// the listeners and the connections, and waits for its goroutines. On Unix
+// systems a reader gets every event that is fired after its connect has returned.
+func (s *Server) Serve(ctx context.Context, ln Listeners) error {
+	defer ln.Close()
+	select {
+	case s.serving <- struct{}{}:
+		defer func() { <-s.serving }()
+	default:
+		return errors.New("event: the Server is serving already; make one for each Address")
+	}
+	sub, err := s.bus.Subscribe(context.WithoutCancel(ctx))
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	door := newDoor(ln.Pub)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.pub.Serve(ctx, door) })
+	group.Go(func() error { return s.pull.Serve(ctx, ln.Pull) })
+	group.Go(func() error { return s.relay(ctx, sub, door) })
+	if err := group.Wait(); !errors.Is(err, ErrClosed) {
+		return err
+	}
+	return nil
+}
+
+// Stats returns the server's counters.
+func (s *Server) Stats() ServerStats {
+	pub := s.pub.Stats()
+	return ServerStats{Readers: pub.Subscribers, Writers: s.pull.Connections(), Evicted: pub.Evicted}
+}
+
+func (s *Server) receive(_ context.Context, peer *transport.Peer, body []byte) ([]byte, error) {
+	e, err := decode(body)
+	switch {
+	case err != nil:
+		s.log.Warn("skipped an event", "peer", peer.Addr(), "error", err)
+	case strings.HasPrefix(e.Tag, probePrefix):
+		s.send(s.frame(nil, e))
+	default:
+		err = s.bus.publish(e)
+	}
+	return nil, err
+}
+
+// relay sends the bus's events to the readers, as many at once as are waiting.
+func (s *Server) relay(ctx context.Context, sub *Subscription, door *door) error {
+	var batch []byte
+	for {
+		e, err := sub.Next(ctx)
+		for more := true; more && err == nil; {
+			if batch = s.frame(batch, e); len(batch) >= batchSize {
+				break
+			}
+			e, more, err = sub.pop()
+		}
+		if len(batch) > 0 {
+			door.awaitArrivals()
+			s.send(batch)
+		}
+		if batch = batch[:0]; cap(batch) > 4*batchSize {
+			batch = nil
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, ErrGap):
+			// The sockets have no other way to say so.
+			s.log.Warn("disconnecting the event bus's readers", "error", err)
+			s.pub.DisconnectAll()
+		case err != nil:
+			return fmt.Errorf("serve the event bus: %w", err)
+		}
+	}
+}
+
+func (s *Server) frame(dst []byte, e Event) []byte {
+	if e.Data = payload.Normalize(e.Data); len(e.Data) > s.maxSize {
+		s.log.Warn("trimming an event for the bus's sockets", "tag", e.Tag, "size", len(e.Data), "max_event_size", s.maxSize)
+		e.Data = trim(e.Data, s.maxSize)
+	}
+	return s.framing.append(dst, e)
+}
+
+func (s *Server) send(frames []byte) {
+	if err := s.pub.Publish(frames, nil); err != nil {
+		s.log.Error("disconnecting the event bus's readers", "error", err)
+		s.pub.DisconnectAll()
+	}
+}
