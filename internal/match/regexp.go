@@ -34,14 +34,19 @@ type engines struct {
 }
 
 // CompileRegexp reads a pattern as Python's re module does.
-func CompileRegexp(pattern string) (*Regexp, error) {
+func CompileRegexp(pattern string) (*Regexp, error) { return compileRegexp(pattern, `\A`) }
+
+// CompileSearch is CompileRegexp for a match that may start anywhere, as in re.search.
+func CompileSearch(pattern string) (*Regexp, error) { return compileRegexp(pattern, "") }
+
+func compileRegexp(pattern, anchor string) (*Regexp, error) {
 	if len(pattern) > maxRegexp {
 		return nil, fmt.Errorf("regular expression of %d bytes is over the limit of %d", len(pattern), maxRegexp)
 	}
 	var start engines
 	body, err := translate(pattern)
 	if err == nil {
-		start, err = compile(`\A` + body)
+		start, err = compile(anchor + body)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("regular expression %.200q: %w", pattern, err)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/saltwire/saltwire/internal/match"
+	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -131,7 +132,7 @@ func (s *search) text(v payload.Raw, pattern string) bool {
 	if s.exhausted() {
 		return false
 	}
-	text := strings.ToLower(pythonText(v))
+	text := strings.ToLower(pytext.Str(v))
 	switch {
 	case s.exact:
 		return text == strings.ToLower(pattern)

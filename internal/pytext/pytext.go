@@ -1,4 +1,5 @@
-package target
+// Package pytext prints values as Python does, for the patterns that Salt matches against that text.
+package pytext
 
 import (
 	"fmt"
@@ -11,8 +12,8 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// pythonText returns what Python's str gives for a value, up to letter case.
-func pythonText(v payload.Raw) string {
+// Str returns what Python's str gives for a value.
+func Str(v payload.Raw) string {
 	if text, ok := v.Text(); ok && utf8.ValidString(text) {
 		return text
 	}
@@ -29,6 +30,12 @@ func writeRepr(b *strings.Builder, value any) {
 	switch v := value.(type) {
 	case nil:
 		b.WriteString("None")
+	case bool:
+		if v {
+			b.WriteString("True")
+		} else {
+			b.WriteString("False")
+		}
 	case float64:
 		b.WriteString(floatText(v))
 	case string:
@@ -62,7 +69,7 @@ func writeRepr(b *strings.Builder, value any) {
 
 func floatText(f float64) string {
 	if size := math.Abs(f); size != 0 && (size < 1e-4 || size >= 1e16) || math.IsNaN(f) {
-		return strings.TrimPrefix(strconv.FormatFloat(f, 'e', -1, 64), "+")
+		return strings.ToLower(strings.TrimPrefix(strconv.FormatFloat(f, 'e', -1, 64), "+"))
 	}
 	text := strconv.FormatFloat(f, 'f', -1, 64)
 	if !strings.Contains(text, ".") {
