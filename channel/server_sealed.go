@@ -1,0 +1,168 @@
+package channel
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport"
+)
+
+// proven is a sealed request whose sender is known.
+type proven struct {
+	inner
+	cipher  *crypt.Cipher // seals the reply
+	session *auth.Session // nil if a request of protocol 2 names no id
+}
+
+// refusal marks an error as the sender's fault.
+type refusal struct{ error }
+
+func (r refusal) Unwrap() error { return r.error }
+
+func blame(err error) error {
+	if errors.Is(err, auth.ErrStale) || errors.Is(err, payload.ErrMalformed) || errors.Is(err, payload.ErrTooDeep) {
+		return refusal{err}
+	}
+	return err
+}
+
+// prove is the one place where a request's identity is established. The outer id,
+// the key that sealed the request, the inner id and the token must all agree.
+func (s *Server) prove(ctx context.Context, e envelope) (p proven, err error) {
+	var load payload.Raw
+	if e.version < auth.Version {
+		p.cipher, load, err = s.cfg.Authority.OpenShared(ctx, e.load)
+	} else if p.session, load, err = s.cfg.Authority.Open(ctx, e.id, e.load); err == nil {
+		p.cipher = p.session.Cipher
+	}
+	if err != nil {
+		return p, blame(err)
+	}
+	if p.inner, err = parseInner(load); err != nil {
+		return p, refusal{fmt.Errorf("request of %.80q: %w", e.id, err)}
+	}
+	if e.version < auth.Version {
+		if p.hasID {
+			if p.session, err = s.cfg.Authority.Session(ctx, p.id); err != nil {
+				return p, blame(err)
+			}
+		}
+		route, known := s.cfg.Sealed[p.cmd]
+		if p.token == nil && (!known || route.Tokenless) && (p.hasID || !route.Private && !route.Signed) {
+			return p, nil
+		}
+	}
+	if p.session == nil || p.id != p.session.ID {
+		return p, refusal{fmt.Errorf("request of %.80q claims to be from %.80q", e.id, p.id)}
+	}
+	if err := p.session.CheckToken(p.token); err != nil {
+		return p, refusal{err}
+	}
+	if sent, _ := p.sent.Int(); s.cfg.MaxAge > 0 && e.version >= auth.Version && sent < time.Now().Add(-s.cfg.MaxAge).Unix() {
+		return p, refusal{fmt.Errorf("request of %q is dated %s, beyond request_server_ttl: it is a replay, or a clock is wrong",
+			p.id, time.Unix(sent, 0).UTC().Format(time.RFC3339))}
+	}
+	return p, nil
+}
+
+func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelope, publishPort int) (payload.Raw, error) {
+	// A return that has arrived is stored even if its sender has gone.
+	p, err := s.prove(context.WithoutCancel(ctx), e)
+	if _, refused := errors.AsType[refusal](err); refused {
+		return refuse(err)
+	} else if err != nil {
+		return nil, err
+	}
+	peer.Trust()
+	if s.cfg.OnRequest != nil && p.hasID {
+		s.cfg.OnRequest(p.id)
+	}
+	route, known := s.cfg.Sealed[p.cmd]
+	switch {
+	case p.cmd == checkCommand:
+		return s.answerCheck(ctx, p, publishPort)
+	case !known:
+		return p.seal(new(payload.Builder).Build()), fmt.Errorf("unknown command %.80q from %q", p.cmd, p.id)
+	case route.Signed:
+		if err := s.checkSignature(ctx, p, e.signing); err != nil {
+			return p.seal(payload.Bool(false)), err
+		}
+	}
+	s.requests.Add(1)
+	request := &Request{Cmd: p.cmd, Minion: p.id, Load: p.rest, Addr: peer.Addr()}
+	var result payload.Raw
+	if route.Harmless != nil && route.Harmless(request) {
+		result, err = route.Handler(ctx, request)
+	} else {
+		result, err = s.replays.once(ctx, e.load, func() (payload.Raw, error) { return route.Handler(ctx, request) })
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)
+	}
+	if route.Private {
+		return s.sealPrivate(p, e, result)
+	}
+	return p.seal(result), nil
+}
+
+func (p proven) seal(result payload.Raw) payload.Raw {
+	if result == nil {
+		result = payload.Nil()
+	}
+	return p.cipher.Seal(result, p.nonce)
+}
+
+func (s *Server) answerCheck(ctx context.Context, p proven, publishPort int) (payload.Raw, error) {
+	current, err := s.cfg.Authority.Session(ctx, p.id)
+	if err != nil || !current.Cipher.Equal(p.cipher) {
+		return p.seal(nil), nil
+	}
+	return p.seal(payload.AppendInt(nil, int64(publishPort))), nil
+}
+
+func (s *Server) checkSignature(ctx context.Context, p proven, alg crypt.Signing) error {
+	if p.signature == nil {
+		if s.cfg.RequireSignatures {
+			return fmt.Errorf("dropped an unsigned %s of %q (set minion_sign_messages on the minion)", p.cmd, p.id)
+		}
+		return nil
+	}
+	signed := payload.Normalize(p.rest)
+	err := p.session.Key.Verify(alg, signed, p.signature)
+	if err != nil { // 3006.12 signs before it adds the time
+		err = p.session.Key.Verify(alg, new(payload.Builder).Copy(signed, "ts").Build(), p.signature)
+	}
+	if err == nil {
+		return nil
+	}
+	err = fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)
+	if s.cfg.DropBadSignatures {
+		return err
+	}
+	s.log.WarnContext(ctx, "bad signature let through (see drop_messages_signature_fail)", "error", err)
+	return nil
+}
+
+func (s *Server) sealPrivate(p proven, e envelope, result payload.Raw) (payload.Raw, error) {
+	if e.version < auth.Version && e.encryption.IsExchange() {
+		return refuse(errors.New("protocol 2 has no key exchange"))
+	}
+	cipher, wrapped, err := p.session.ReplyKey(e.encryption)
+	if err != nil {
+		return refuse(fmt.Errorf("%s of %q: %w", p.cmd, p.id, err))
+	}
+	data := new(payload.Builder).Grow(len(result)+len(wrapped)+64).
+		Bytes("key", wrapped).Raw("pillar", result).Text("nonce", p.nonce).Build()
+	signature, err := s.cfg.Authority.Key().Sign(e.signing, data)
+	if err != nil {
+		return refuse(fmt.Errorf("%s of %q: %w", p.cmd, p.id, err))
+	}
+	signed := new(payload.Builder).Grow(len(data)+len(signature)+32).Bytes("data", data).Bytes("sig", signature).Build()
+	sealed := cipher.Seal(signed, "")
+	return new(payload.Builder).Grow(len(sealed)+len(wrapped)+32).Bytes("key", wrapped).Raw("pillar", sealed).Build(), nil
+}
