@@ -94,16 +94,7 @@ func (l *Listing) WithPrefix(prefix string) *Listing {
 	}
 }
 
-// span counts a folder's own name as starting with "name/".
 func span[T any](sorted []T, prefix string, name func(T) string) []T {
-	from := func(text string) []T {
-		return sorted[sort.Search(len(sorted), func(i int) bool { return name(sorted[i]) >= text }):]
-	}
-	rest := from(prefix)
-	rest = slices.Clip(rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(name(rest[i]), prefix) })])
-	folder := strings.TrimRight(prefix, "/")
-	if own := from(folder); folder != prefix && len(own) > 0 && name(own[0]) == folder {
-		return slices.Concat(own[:1], rest)
-	}
-	return rest
+	rest := sorted[sort.Search(len(sorted), func(i int) bool { return name(sorted[i]) >= prefix }):]
+	return slices.Clip(rest[:sort.Search(len(rest), func(i int) bool { return !strings.HasPrefix(name(rest[i]), prefix) })])
 }

@@ -1,0 +1,154 @@
+package pillar
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/saltwire/saltwire/payload"
+)
+
+// startPause is how long the failure to start a worker answers for later requests.
+const startPause = 5 * time.Second
+
+var errClosed = errors.New("the pillar tree is closed")
+
+// pool runs Salt's compiler in a bounded number of workers.
+type pool struct {
+	python  string
+	options payload.Raw
+	timeout time.Duration
+	log     *slog.Logger
+	// slots has an element for each request that holds a worker.
+	slots chan struct{}
+	life  context.Context
+	end   context.CancelCauseFunc
+	busy  sync.WaitGroup
+
+	mu       sync.Mutex
+	idle     []*worker
+	failure  error
+	failedAt time.Time
+}
+
+func newPool(config Config, options payload.Raw, log *slog.Logger) *pool {
+	p := &pool{
+		python: config.Python, options: options, timeout: cmp.Or(config.Timeout, 3*time.Minute), log: log,
+		slots: make(chan struct{}, cmp.Or(config.Workers, min(4, runtime.GOMAXPROCS(0)))),
+	}
+	p.life, p.end = context.WithCancelCause(context.Background())
+	return p
+}
+
+func (p *pool) close() error {
+	p.mu.Lock()
+	p.end(errClosed)
+	p.mu.Unlock()
+	p.busy.Wait()
+	for w := p.takeIdle(); w != nil; w = p.takeIdle() {
+		w.stop()
+	}
+	return nil
+}
+
+func (p *pool) takeIdle() (w *worker) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if last := len(p.idle) - 1; last >= 0 {
+		w, p.idle = p.idle[last], p.idle[:last]
+	}
+	return w
+}
+
+// compile lets a run finish after its caller has gone, as a new worker costs more than that.
+func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	select {
+	case p.slots <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	request := new(payload.Builder).Text("id", r.Minion).Raw("grains", r.Grains).Text("saltenv", r.SaltEnv).
+		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).Build()
+	var reply payload.Raw
+	done := make(chan error, 1)
+	p.mu.Lock()
+	if p.life.Err() != nil {
+		<-p.slots
+		done <- errClosed
+	} else {
+		p.busy.Go(func() {
+			var err error
+			reply, err = p.run(request)
+			<-p.slots
+			done <- err
+		})
+	}
+	p.mu.Unlock()
+	select {
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	case err := <-done:
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, line := range reply.Get("log").Strings() {
+		p.log.Error("Salt's pillar compiler reports an error", "minion", r.Minion, "error", line)
+	}
+	if pillar := reply.Get("pillar"); pillar.Kind() == payload.KindMap {
+		return pillar, nil
+	}
+	cause, _ := reply.Get("error").Text()
+	return nil, fmt.Errorf("it failed: %s", cause)
+}
+
+func (p *pool) run(request payload.Raw) (payload.Raw, error) {
+	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, fmt.Errorf("it took longer than %v", p.timeout))
+	defer cancel()
+	w, err := p.worker(ctx)
+	if err != nil {
+		return nil, err
+	}
+	reply, err := w.call(ctx, request)
+	if err == nil {
+		p.mu.Lock()
+		p.idle = append(p.idle, w)
+		p.mu.Unlock()
+	}
+	return reply, err
+}
+
+func (p *pool) worker(ctx context.Context) (*worker, error) {
+	for w := p.takeIdle(); w != nil; w = p.takeIdle() {
+		if w.alive() {
+			return w, nil
+		}
+		w.stop()
+	}
+	p.mu.Lock()
+	failure, at := p.failure, p.failedAt
+	p.mu.Unlock()
+	if failure != nil && time.Since(at) < startPause {
+		return nil, failure
+	}
+	python := p.python
+	if python == "" {
+		python = findPython()
+	}
+	w, err := startWorker(ctx, python, p.options)
+	if err != nil {
+		err = fmt.Errorf("start Salt with %s (saltwire: {salt_python: PATH} names another interpreter): %w", python, err)
+		p.mu.Lock()
+		p.failure, p.failedAt = err, time.Now()
+		p.mu.Unlock()
+	}
+	return w, err
+}
