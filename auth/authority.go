@@ -44,6 +44,10 @@ type Policy struct {
 	MaxQueue int
 }
 
+// InsecureAcceptAll is Salt's auto_accept, for [Policy.Decide]. Whoever reaches the
+// master can then read its files, and the pillar of any id that has no key yet.
+func InsecureAcceptAll(context.Context, Applicant) KeyState { return Accepted }
+
 // An Applicant asks to sign in.
 type Applicant struct {
 	ID  string
@@ -143,6 +147,9 @@ func (a *Authority) Key() *crypt.PrivateKey { return a.cfg.Key }
 
 // MinVersion returns the lowest protocol that peers may speak.
 func (a *Authority) MinVersion() int { return a.cfg.MinVersion }
+
+// Workers returns how many sign-ins are worked on at once.
+func (a *Authority) Workers() int { return cap(a.workers) }
 
 // Queued returns the number of sign-ins that wait or are being worked on.
 func (a *Authority) Queued() int { return int(a.queued.Load()) }

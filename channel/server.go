@@ -51,6 +51,7 @@ type Server struct {
 	cfg     ServerConfig
 	log     *slog.Logger
 	replays replays
+	signers chan struct{} // keeps a fleet's pillars from taking every core
 
 	signIns, requests, refused, unanswered atomic.Uint64
 }
@@ -67,6 +68,7 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
 	s := &Server{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
+	s.signers = make(chan struct{}, cfg.Authority.Workers())
 	s.replays.window = max(replayWindow, cfg.MaxAge)
 	return s, nil
 }

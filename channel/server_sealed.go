@@ -105,6 +105,12 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelo
 		return nil, fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)
 	}
 	if route.Private {
+		select {
+		case s.signers <- struct{}{}:
+			defer func() { <-s.signers }()
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
 		return s.sealPrivate(p, e, result)
 	}
 	return p.seal(result), nil

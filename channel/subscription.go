@@ -151,15 +151,15 @@ func (s *Subscription) Next(ctx context.Context) (payload.Raw, error) {
 	}
 }
 
-// receive moves one publish into the inbox, and reports whether a message came.
-func (s *Subscription) receive(ctx context.Context) bool {
+// receive moves one publish into the inbox.
+func (s *Subscription) receive(ctx context.Context) {
 	c := s.client
 	msg, err := s.link.Next(ctx)
 	if err != nil {
 		if _, lost := errors.AsType[*transport.Error](err); lost {
 			s.lost = err
 		}
-		return false
+		return
 	}
 	e, err := parseEnvelope(msg)
 	if err == nil && !e.sealed {
@@ -173,7 +173,6 @@ func (s *Subscription) receive(ctx context.Context) bool {
 	} else {
 		c.inbox.held, c.inbox.size = append(c.inbox.held, held{e, c.signInsBegun()}), c.inbox.size+len(e.load)
 	}
-	return true
 }
 
 func (c *Client) checkPublisher(e envelope) error {
@@ -221,14 +220,12 @@ func (c *Client) open(e envelope) (payload.Raw, grant, error) {
 // and takes in what has queued up, so that one sign-in settles all of it.
 func (s *Subscription) signIn(ctx context.Context, stale grant) error {
 	c := s.client
-	now, cancel := context.WithCancel(ctx)
-	cancel()
 	for err := errUnreadable; ; {
 		if err = s.signIns.Next(ctx, err); err != nil {
 			return err
 		}
-		for s.lost == nil && c.inbox.size < maxHeldBytes && ctx.Err() == nil && s.receive(now) {
-			continue
+		for s.lost == nil && c.inbox.size < maxHeldBytes && ctx.Err() == nil && s.link.Ready() {
+			s.receive(ctx)
 		}
 		c.expire(stale)
 		_, err = c.grant(ctx)

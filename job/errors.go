@@ -3,6 +3,7 @@ package job
 import (
 	"errors"
 
+	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -18,3 +19,20 @@ var (
 )
 
 func permanent(text string) error { return retry.Mark(errors.New(text), retry.Permanent) }
+
+// A CommandError is the failure of a runner or wheel function that the master started.
+type CommandError struct {
+	Fun string
+	// Value is what it returned, usually a text.
+	Value payload.Raw
+}
+
+func (e *CommandError) Error() string {
+	if text, ok := e.Value.Text(); ok {
+		return e.Fun + ": " + text
+	}
+	return e.Fun + ": " + e.Value.String()
+}
+
+// RetryClass is Permanent.
+func (*CommandError) RetryClass() retry.Class { return retry.Permanent }

@@ -1,0 +1,134 @@
+// Package bind fills a struct from a call's arguments, as Python fills a function's parameters.
+//
+// Fields take positional arguments in their order, and keywords by name. The tag
+// "salt" marks a field as "required", as the slice of remaining positional
+// arguments ("args"), or as the map of remaining keywords ("kwargs"). A field that
+// gets no argument keeps its value.
+package bind
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/saltwire/saltwire/internal/structs"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// A Signature is the parameters of a struct type.
+type Signature struct {
+	// Named are the ordinary parameters. The first Positional of them can be given by position.
+	Named      structs.Fields
+	Positional int
+	// Args and Kwargs take what is left over. Each may be nil.
+	Args, Kwargs *structs.Field
+}
+
+// Of returns the signature of a struct type.
+func Of(t reflect.Type) (*Signature, error) {
+	if t.Kind() != reflect.Struct {
+		return nil, fmt.Errorf("arguments must be a struct, not %s", t)
+	}
+	s := new(Signature)
+	for _, field := range structs.Of(t) {
+		switch role := field.Tag.Get("salt"); role {
+		case "args":
+			s.Args = &field
+		case "kwargs":
+			s.Kwargs = &field
+		case "", "required":
+			if s.Named = append(s.Named, field); s.Args == nil {
+				s.Positional++
+			}
+		default:
+			return nil, fmt.Errorf("%s.%s has the unknown tag salt:%q", t, field.Name, role)
+		}
+	}
+	return s, nil
+}
+
+// UnknownError lists the keywords that no parameter takes.
+type UnknownError []job.Keyword
+
+func (e UnknownError) Error() string {
+	names := make([]string, len(e))
+	for i, keyword := range e {
+		names[i] = keyword.Name
+	}
+	return "unknown keyword arguments: " + strings.Join(names, ", ")
+}
+
+// Bind fills the struct that v points to.
+func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword) error {
+	into := reflect.ValueOf(v).Elem()
+	if len(positional) > s.Positional && s.Args == nil {
+		return fmt.Errorf("takes %d positional arguments but %d were given", s.Positional, len(positional))
+	}
+	given := make([]*structs.Field, 0, len(s.Named))
+	for i, value := range positional[:min(len(positional), s.Positional)] {
+		if err := set(into, &s.Named[i], value); err != nil {
+			return err
+		}
+		given = append(given, &s.Named[i])
+	}
+	if len(positional) > s.Positional {
+		if err := set(into, s.Args, payload.List(positional[s.Positional:]...)); err != nil {
+			return err
+		}
+	}
+	var rest UnknownError
+	for _, keyword := range keywords {
+		field := s.Named.Find([]byte(keyword.Name))
+		if field == nil {
+			rest = append(rest, keyword)
+			continue
+		}
+		if slices.Contains(given, field) {
+			return fmt.Errorf("got multiple values for argument '%s'", field.Key)
+		}
+		if err := set(into, field, keyword.Value); err != nil {
+			return err
+		}
+		given = append(given, field)
+	}
+	if err := s.bindRest(into, rest); err != nil {
+		return err
+	}
+	for i := range s.Named {
+		if field := &s.Named[i]; field.Tag.Get("salt") == "required" && !slices.Contains(given, field) {
+			return fmt.Errorf("missing the required argument '%s'", field.Key)
+		}
+	}
+	return nil
+}
+
+func (s *Signature) bindRest(into reflect.Value, rest UnknownError) error {
+	if len(rest) == 0 {
+		return nil
+	}
+	if s.Kwargs == nil {
+		return rest
+	}
+	var all payload.Builder
+	for _, keyword := range rest {
+		all.Raw(keyword.Name, keyword.Value)
+	}
+	return set(into, s.Kwargs, all.Build())
+}
+
+func set(into reflect.Value, field *structs.Field, value payload.Raw) error {
+	target, ok := field.In(into)
+	if !ok {
+		return fmt.Errorf("argument '%s' cannot be set", field.Key)
+	}
+	// The salt command has read a word such as 1234 as a number by now.
+	if target.Kind() == reflect.String && value.Kind() == payload.KindInt {
+		value = payload.Text(value.String())
+	}
+	if err := value.Decode(target.Addr().Interface()); err != nil {
+		return fmt.Errorf("argument '%s': %w", field.Key, err)
+	}
+	return nil
+}

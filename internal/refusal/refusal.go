@@ -1,0 +1,49 @@
+// Package refusal names the reasons for which a master does not start a job. Salt's
+// replies blur them, so our master adds a field "reason" that our clients read.
+package refusal
+
+import (
+	"errors"
+
+	"github.com/saltwire/saltwire/job"
+)
+
+// Reason is one kind of refusal.
+type Reason struct {
+	// Word is the value of the field "reason".
+	Word string
+	// Exception is the name that Salt gives it in a reply to publish.
+	Exception string
+	Err       error
+}
+
+func all() []Reason {
+	return []Reason{
+		{"unauthenticated", "AuthenticationError", job.ErrUnauthenticated},
+		{"denied", "AuthorizationError", job.ErrDenied},
+		{"no match", "SaltClientError", job.ErrNoMatch},
+		{"invalid", "SaltInvocationError", job.ErrInvalid},
+		{"conflict", "SaltInvocationError", job.ErrConflict},
+		{"overloaded", "SaltMasterError", job.ErrOverloaded},
+	}
+}
+
+// Of returns the reason that err wraps. Any other error is the master's own failure.
+func Of(err error) Reason {
+	for _, reason := range all() {
+		if errors.Is(err, reason.Err) {
+			return reason
+		}
+	}
+	return Reason{Word: "failed", Exception: "SaltMasterError"}
+}
+
+// Err returns the error of package job that a word stands for, or nil.
+func Err(word string) error {
+	for _, reason := range all() {
+		if reason.Word == word {
+			return reason.Err
+		}
+	}
+	return nil
+}
