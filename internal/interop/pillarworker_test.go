@@ -1,0 +1,98 @@
+//go:build salt
+
+package interop
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/saltwire/saltwire/internal/saltlab"
+	"github.com/saltwire/saltwire/master/pillar"
+	"github.com/saltwire/saltwire/payload"
+)
+
+func TestTemplatedPillarEqualsSalts(t *testing.T) {
+	t.Parallel()
+	const template = "who: {{ [grains.id, opts.id, salt['grains.get']('os'), sls, saltenv, v | default(0)] | tojson }}\n"
+	for seed, release := range []string{saltlab.V3006, saltlab.Latest} {
+		python := filepath.Join(saltlab.Bin(t, release), "python")
+		comparePillars(t, release, []pillarCase{newDice(uint64(seed)).pillarCase(t, python, template)})
+	}
+}
+
+// leaky remembers its first minion in every place that outlives a request in one Python process.
+const leaky = `#!py
+import builtins, os, signal, time
+def run():
+    me = __grains__["id"]
+    if me == "crash":
+        os.kill(os.getpid(), signal.SIGKILL)
+    if me == "broken":
+        raise ValueError("another minion's secret")
+    if me == "slow":
+        open(__opts__["root_dir"] + "/started", "w").close()
+        time.sleep(600)
+    places = [vars(builtins), os.environ, __opts__, vars(os)]
+    return {"first": [place.setdefault("FIRST", me) for place in places], "worker": os.getppid()}
+`
+
+func TestPillarWorkers(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	saltlab.WriteFiles(t, dir, map[string]string{
+		"master": fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots: {base: [%[1]s/base]}\next_pillar: [{extra: 7}]\non_demand_ext_pillar: [extra]\n"+
+			"extension_modules: %[1]s/ext\nsaltwire: {pillar_workers: 1, salt_python: %[2]s/python}\n", dir, saltlab.Bin(t, saltlab.Latest)),
+		"ext/pillar/extra.py": "def ext_pillar(id, pillar, n, extra_minion_data=None):\n    return {'ext': [id, n, extra_minion_data]}\n",
+		"base/top.sls":        "base: {'*': [leaky]}\n", "base/leaky.sls": leaky,
+	})
+	tree := openPillar(t, dir)
+	load, _ := payload.FromJSON([]byte(`{"grains": {"id": "forged"}, "ext": {"extra": 8}, "extra_minion_data": {"k": 1}}`))
+	ask := func(t *testing.T, id string) payload.Raw {
+		t.Helper()
+		got, err := tree.Pillar(t.Context(), pillar.ParseRequest(id, load))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return got
+	}
+	t.Run("nothing of one minion reaches the next", func(t *testing.T) {
+		a, b := ask(t, "a"), ask(t, "b")
+		if b.Get("first").String() != `["b","b","b","b"]` || a.Get("worker").String() != b.Get("worker").String() {
+			t.Errorf("one worker should have made both, each afresh: %s, %s", a, b)
+		}
+	})
+	t.Run("a minion cannot choose an external pillar", func(t *testing.T) {
+		if got := ask(t, "a").Get("ext").String(); got != `["a",7,{"k":1}]` {
+			t.Errorf("got %s", got)
+		}
+	})
+	t.Run("a broken file is flagged without its cause", func(t *testing.T) {
+		if got := ask(t, "broken"); got.Get("_errors") == nil || strings.Contains(got.String(), "secret") {
+			t.Errorf("got %s", got)
+		}
+	})
+	t.Run("a crash costs one request", func(t *testing.T) {
+		if got, err := tree.Pillar(t.Context(), pillar.Request{Minion: "crash"}); err == nil {
+			t.Errorf("got %s", got)
+		}
+		if got := ask(t, "a"); got.Get("first") == nil {
+			t.Errorf("got %s", got)
+		}
+	})
+	t.Run("closing ends a running request", func(t *testing.T) {
+		done := make(chan error)
+		go func() {
+			_, err := tree.Pillar(t.Context(), pillar.Request{Minion: "slow"})
+			done <- err
+		}()
+		saltlab.Await(t, "the template", func() bool { _, err := os.Stat(dir + "/started"); return err == nil })
+		if err := errors.Join(tree.Close(), <-done); err == nil || errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "closed") {
+			t.Errorf("got %v", err)
+		}
+	})
+}
