@@ -37,6 +37,8 @@ type Request struct {
 
 	// Auth says who asks. Nil means the master's owner.
 	Auth *Credentials
+	// User, if Auth is nil, is recorded in place of the owner's name.
+	User string
 }
 
 // DefaultTimeout is the default of [Request.Timeout].

@@ -1,0 +1,242 @@
+package master
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/master/fileserver"
+	"github.com/saltwire/saltwire/master/pillar"
+	"github.com/saltwire/saltwire/master/store"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport"
+	"github.com/saltwire/saltwire/transport/zeromq"
+)
+
+// Config configures a [Master]. It needs Dir, PKIDir, Key or Ephemeral, since a master
+// that forgets its key is locked out by its own minions. All else is optional.
+type Config struct {
+	// Dir holds the folders pki, cache and run, which are the defaults of the next three.
+	Dir string
+	// PKIDir, CacheDir and SockDir are Salt's folders for keys, for jobs and minion data,
+	// and for the event bus. What has no folder stays in memory.
+	PKIDir, CacheDir, SockDir string
+	// Key is the master's key. The default is master.pem in PKIDir, which is made if missing.
+	Key *crypt.PrivateKey
+	// Passphrase protects master.pem.
+	Passphrase string
+	// Ephemeral lets the master make a key that it does not keep.
+	Ephemeral bool
+	// ID names the master in the returns of runners. The default is the host's name with "_master".
+	ID string
+
+	// Endpoints defaults to zeromq on Salt's ports, on all addresses.
+	Endpoints []Endpoint
+	// Listen replaces the system's TCP listeners.
+	Listen func(network, addr string) (net.Listener, error)
+	// Limits bounds what one peer can cost.
+	Limits transport.Limits
+	Events Events
+
+	// Suite has the algorithms. Where Signing or Encryption is empty, each minion chooses.
+	Suite crypt.Suite
+	// Auth has the rules for minions' keys, and for key rotation.
+	Auth    auth.Policy
+	Signing Signing
+	// Operators says who else than the master's owner may do what. Its KeyDir and
+	// Tokens default to CacheDir.
+	Operators eauth.Config
+	Minions   MinionRules
+
+	// Files is served under salt://. Nil serves nothing.
+	Files fileserver.Source
+	// Pillar makes each minion's pillar. Nil makes empty ones. If it has a Close
+	// method, that is called when the master ends.
+	Pillar pillar.Source
+	// StateOptions replace Salt's defaults for what minions ask before they run
+	// states, such as renderer, state_top and failhard.
+	StateOptions payload.Map
+	Nodegroups   target.Nodegroups
+
+	// Syndics are the ids that may pass on the returns and events of minions below them.
+	Syndics []string
+	// OrderMasters is Salt's order_masters: a job is published even if no key here
+	// matches. Listing Syndics turns it on.
+	OrderMasters bool
+	// MasterID is Salt's master_id, by which a syndic with several masters routes returns.
+	MasterID string
+
+	Stores   Stores
+	Presence Presence
+	Hooks    Hooks
+	// Logger is silent if nil.
+	Logger *slog.Logger
+}
+
+// Endpoint is one transport with its two ports.
+type Endpoint struct {
+	// Protocol defaults to zeromq.
+	Protocol transport.Protocol
+	// RequestAddr and PublishAddr default to ":4506" and ":4505". The port 0 takes a free one.
+	RequestAddr, PublishAddr string
+	// TLS wraps both ports of tcp or ws.
+	TLS *tls.Config
+}
+
+// Loopback returns an endpoint on two free ports of 127.0.0.1. Nil means zeromq.
+func Loopback(protocol transport.Protocol) Endpoint {
+	return Endpoint{Protocol: protocol, RequestAddr: "127.0.0.1:0", PublishAddr: "127.0.0.1:0"}
+}
+
+// Events configures the master's event bus.
+type Events struct {
+	// Address is where other processes find the bus. The default is in SockDir, if there is one.
+	Address event.Address
+	// Framing and MaxSize are those of [event.ServerConfig].
+	Framing event.Framing
+	MaxSize int
+	// QueueBytes bounds what waits for one reader. The default is 32 MiB.
+	QueueBytes int
+	// NoAuth and NoRefresh leave out the events of sign-ins and of pillar requests.
+	NoAuth, NoRefresh bool
+}
+
+// Signing has the rules for signatures beyond the sign-in.
+type Signing struct {
+	// Publish is Salt's publish_signing_algorithm. The default suits the master's key.
+	Publish crypt.Signing
+	// InsecureUnsignedPublishes saves one signature for each job. Any minion that can
+	// tamper with another's connection can then send it a job.
+	InsecureUnsignedPublishes bool
+	// RequireSignedReturns drops returns without the minion's signature, and
+	// DropBadSignatures those with a wrong one.
+	RequireSignedReturns, DropBadSignatures bool
+	// MaxRequestAge is Salt's request_server_ttl. It needs clocks that agree, so the default is no limit.
+	MaxRequestAge time.Duration
+	// KeyFile is read into Auth.SigningKey, and made if it is missing.
+	KeyFile, KeyPassphrase string
+}
+
+// MinionRules says what signed-in minions may do besides their own work. By default they
+// may read the mine and delete their own key. The keys of the maps are regular
+// expressions for minion ids.
+type MinionRules struct {
+	// Publish is Salt's peer. Its expressions need only match the start of an id.
+	Publish map[string]eauth.ACL
+	// Run is Salt's peer_run.
+	Run map[string]eauth.ACL
+	// Mine is Salt's mine_get: expressions for the names that a minion may read. Nil allows all.
+	Mine map[string][]string
+	// MaxUpload is the size of the largest file that cp.push may store under CacheDir. Zero allows none.
+	MaxUpload int64
+	// NoRevoke stops minions from deleting their own key.
+	NoRevoke bool
+	// Max bounds the minions that are present at once. Zero means no limit.
+	Max int
+}
+
+// Stores says where a master keeps things. Each store defaults to Salt's layout in
+// PKIDir or CacheDir, and without that folder to memory.
+type Stores struct {
+	Keys        auth.KeyStore
+	Generations auth.GenerationStore
+	Jobs        store.Jobs
+	Minions     store.Minions
+	// Layout is that of CacheDir. By default it is the one found there, else that of Salt 3008.
+	Layout store.Layout
+	// HashType is Salt's hash_type, which names job folders. The default is sha256.
+	HashType string
+	// KeepJobs defaults to 24 hours. A negative value keeps them for ever.
+	KeepJobs time.Duration
+	// NoReturns is Salt's job_cache: false. Only the latest returns are kept, in memory.
+	NoReturns bool
+	// NoMinionData keeps neither grains nor pillars, so targets on them expect every minion.
+	NoMinionData bool
+	// NoMine keeps nothing that minions send to the mine.
+	NoMine bool
+	// PreserveMinionData keeps a minion's data when its key is removed.
+	PreserveMinionData bool
+}
+
+// Presence configures the watch on which minions are connected.
+type Presence struct {
+	// Events fires salt/presence/change and salt/presence/present. On zeromq and ws,
+	// where subscribers are anonymous, it sends test.ping to minions that have been quiet.
+	Events bool
+	// Interval defaults to a minute. A quiet minion's loss shows within three of them.
+	Interval time.Duration
+}
+
+// Hooks are optional. They run on the request's goroutine, so they should be quick.
+type Hooks struct {
+	OnSignIn  func(context.Context, auth.Applicant, auth.Outcome)
+	OnPublish func(context.Context, job.Job, job.Receipt)
+	// OnReturn is told of each return once, after it is stored.
+	OnReturn func(context.Context, job.Return)
+}
+
+// resolve fills in the defaults, and finds what cannot work.
+func (c Config) resolve() (Config, error) {
+	if c.Dir != "" {
+		c.PKIDir = cmp.Or(c.PKIDir, filepath.Join(c.Dir, "pki"))
+		c.CacheDir = cmp.Or(c.CacheDir, filepath.Join(c.Dir, "cache"))
+		c.SockDir = cmp.Or(c.SockDir, filepath.Join(c.Dir, "run"))
+	}
+	switch {
+	case c.Ephemeral && c.PKIDir+c.CacheDir != "":
+		return c, errors.New("an Ephemeral master keeps nothing, so it takes no Dir, PKIDir or CacheDir")
+	case !c.Ephemeral && c.PKIDir == "" && c.Key == nil:
+		return c, errors.New("a master needs Dir, PKIDir or Key to keep its identity, or else Ephemeral")
+	case c.Minions.MaxUpload > 0 && c.CacheDir == "":
+		return c, errors.New("uploads need a CacheDir")
+	case c.Presence.Interval < 0:
+		return c, errors.New("the interval of presence checks cannot be negative")
+	}
+	for _, id := range c.Syndics {
+		if err := job.CheckMinionID(id); err != nil {
+			return c, fmt.Errorf("syndics: %w", err)
+		}
+	}
+	if c.ID == "" {
+		host, _ := os.Hostname()
+		c.ID = host + "_master"
+	}
+	if c.Endpoints = slices.Clone(c.Endpoints); len(c.Endpoints) == 0 {
+		c.Endpoints = []Endpoint{{}}
+	}
+	for i := range c.Endpoints {
+		e := &c.Endpoints[i]
+		e.RequestAddr, e.PublishAddr = cmp.Or(e.RequestAddr, ":4506"), cmp.Or(e.PublishAddr, ":4505")
+		if e.Protocol == nil {
+			e.Protocol = zeromq.Protocol()
+		}
+	}
+	if c.Listen == nil {
+		c.Listen = net.Listen
+	}
+	if c.Events.Address == (event.Address{}) && c.SockDir != "" {
+		c.Events.Address = event.MasterAddress(c.SockDir)
+	}
+	c.Events.QueueBytes = cmp.Or(c.Events.QueueBytes, 32<<20)
+	c.OrderMasters = c.OrderMasters || len(c.Syndics) > 0
+	c.Stores.KeepJobs = cmp.Or(c.Stores.KeepJobs, 24*time.Hour)
+	c.Presence.Interval = cmp.Or(c.Presence.Interval, time.Minute)
+	if c.Files == nil {
+		c.Files = fileserver.FS(emptyFS{})
+	}
+	return c, job.CheckMinionID(c.ID)
+}

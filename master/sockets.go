@@ -1,0 +1,150 @@
+package master
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/transport"
+)
+
+// sockets is all that a master listens on.
+type sockets struct {
+	ports  []*ports
+	bus    *event.Listeners
+	marker net.Listener
+}
+
+// ports is an open endpoint.
+type ports struct {
+	Endpoint
+	request, publish net.Listener
+	publishes        *transport.PublishServer
+}
+
+func (m *Master) listen() (err error) {
+	for _, e := range m.cfg.Endpoints {
+		p := &ports{Endpoint: e}
+		m.sockets.ports = append(m.sockets.ports, p)
+		if p.publish, err = m.cfg.Listen("tcp", e.PublishAddr); err != nil {
+			return fmt.Errorf("publish port of %s: %w", e.Protocol.Name(), err)
+		}
+		if p.request, err = m.cfg.Listen("tcp", e.RequestAddr); err != nil {
+			return fmt.Errorf("request port of %s: %w", e.Protocol.Name(), err)
+		}
+		p.RequestAddr, p.PublishAddr = p.request.Addr().String(), p.publish.Addr().String()
+	}
+	addr := m.cfg.Events.Address
+	if addr == (event.Address{}) {
+		return nil
+	}
+	var mode fs.FileMode
+	if len(m.cfg.Operators.PublisherACL)+len(m.cfg.Operators.Backends) > 0 {
+		mode = 0o660
+	}
+	bus, err := event.Listen(addr, mode)
+	if err != nil {
+		return fmt.Errorf("event bus: %w", err)
+	}
+	if m.sockets.bus = &bus; addr.Network != "unix" {
+		return nil
+	}
+	// The salt command gives up unless this exists, though it never connects. It has
+	// to be a socket: Salt's master would not start over a plain file that a crash left.
+	marker := filepath.Join(filepath.Dir(addr.Pub), "publish_pull.ipc")
+	_ = os.Remove(marker)
+	if m.sockets.marker, err = net.Listen("unix", marker); err != nil {
+		return err
+	}
+	return os.Chmod(marker, 0o600)
+}
+
+func (s *sockets) close() {
+	listeners := []net.Listener{s.marker}
+	for _, p := range s.ports {
+		listeners = append(listeners, p.request, p.publish)
+	}
+	if s.bus != nil {
+		listeners = append(listeners, s.bus.Pub, s.bus.Pull)
+	}
+	for _, listener := range listeners {
+		if listener != nil {
+			_ = listener.Close() // those that were served are closed already
+		}
+	}
+}
+
+func (m *Master) serverConfig(p *ports) transport.ServerConfig {
+	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
+}
+
+func (m *Master) openPublisher() (err error) {
+	var servers []*transport.PublishServer
+	for _, p := range m.sockets.ports {
+		p.publishes, err = transport.NewPublishServer(transport.PublishConfig{
+			ServerConfig: m.serverConfig(p), Identify: channel.Identify(m.authority, m.cfg.Logger),
+			Presence: m.presence.connect, Syndics: m.cfg.OrderMasters,
+		})
+		if err != nil {
+			return err
+		}
+		servers = append(servers, p.publishes)
+	}
+	m.publisher, err = channel.NewPublisher(channel.PublisherConfig{
+		Authority: m.authority, Servers: servers,
+		Signing: m.cfg.Signing.Publish, InsecureUnsigned: m.cfg.Signing.InsecureUnsignedPublishes,
+	})
+	return err
+}
+
+func (m *Master) serveSockets(ctx context.Context, group *errgroup.Group, requests *channel.Server) {
+	for _, p := range m.sockets.ports {
+		m.log.Info("listening", "transport", p.Protocol.Name(), "request", p.RequestAddr, "publish", p.PublishAddr)
+		group.Go(func() error { return p.publishes.Serve(ctx, p.publish) })
+		group.Go(func() error {
+			_, text, _ := net.SplitHostPort(p.PublishAddr)
+			port, err := strconv.Atoi(text)
+			if err != nil {
+				return fmt.Errorf("the publish address %q has no port to announce", p.PublishAddr)
+			}
+			server, err := transport.NewRequestServer(requests.Handler(port), m.serverConfig(p))
+			if err != nil {
+				return err
+			}
+			return server.Serve(ctx, p.request)
+		})
+	}
+	if m.sockets.bus == nil {
+		return
+	}
+	group.Go(func() error {
+		server, err := event.NewServer(m.bus, event.ServerConfig{
+			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxSize, Logger: m.cfg.Logger,
+			Limits: transport.Limits{QueueBytes: m.cfg.Events.QueueBytes},
+		})
+		if err != nil {
+			return err
+		}
+		return server.Serve(ctx, *m.sockets.bus)
+	})
+}
+
+// Addr returns the request address of the first endpoint, which is what its minions dial.
+func (m *Master) Addr() string { return m.sockets.ports[0].RequestAddr }
+
+// Endpoints returns the endpoints, with the addresses that they listen on.
+func (m *Master) Endpoints() []Endpoint {
+	endpoints := make([]Endpoint, len(m.sockets.ports))
+	for i, p := range m.sockets.ports {
+		endpoints[i] = p.Endpoint
+	}
+	return endpoints
+}

@@ -1,0 +1,68 @@
+package master
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// serveUpload answers a failure with false, which cp.push reports.
+func (m *Master) serveUpload(ctx context.Context, r *channel.Request) (payload.Raw, error) {
+	err := m.upload(r)
+	if err != nil {
+		m.log.WarnContext(ctx, "upload refused", "minion", r.Minion, "error", err)
+	}
+	return payload.Bool(err == nil), nil
+}
+
+func (m *Master) upload(r *channel.Request) error {
+	data, _ := r.Load.Get("data").Bytes()
+	offset, ok := r.Load.Get("loc").Int()
+	name := filepath.Join(r.Load.Get("path").Strings()...)
+	switch limit := m.cfg.Minions.MaxUpload; {
+	case limit <= 0:
+		return errors.New("uploads are off (see file_recv)")
+	case !ok || offset < 0:
+		return errors.New("the offset is missing or negative")
+	case offset > limit-int64(len(data)):
+		return fmt.Errorf("%.200q is over %d bytes (see file_recv_max_size)", name, limit)
+	case !filepath.IsLocal(name):
+		return fmt.Errorf("%.200q is outside the minion's folder", name)
+	}
+	dir := filepath.Join(m.cfg.CacheDir, "minions", r.Minion, "files")
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
+		return err
+	}
+	var size int64
+	if info, err := root.Lstat(name); err == nil {
+		if size = info.Size(); !info.Mode().IsRegular() {
+			return fmt.Errorf("%.200q is not a regular file", name)
+		}
+	}
+	if offset > size {
+		return fmt.Errorf("the part of %.200q before byte %d has not arrived", name, offset)
+	}
+	file, err := root.OpenFile(name, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	// Writing at the offset, and not at the end, makes a repeated chunk harmless.
+	if offset == 0 {
+		err = file.Truncate(0)
+	}
+	_, writeErr := file.WriteAt(data, offset)
+	return errors.Join(err, writeErr, file.Close())
+}
