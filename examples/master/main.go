@@ -1,0 +1,50 @@
+// Master stands in for salt-master. It reads Salt's configuration and uses Salt's folders.
+//
+//	master -c /etc/salt
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/saltwire/saltwire/master"
+)
+
+func main() {
+	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
+	version := flag.Bool("version", false, "print the version")
+	var level slog.Level
+	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
+	flag.Parse()
+	if info, ok := debug.ReadBuildInfo(); ok && *version {
+		fmt.Println("saltwire master", info.Main.Version)
+		return
+	}
+	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
+		fmt.Fprintln(os.Stderr, "master:", err)
+		os.Exit(1)
+	}
+}
+
+func run(dir string, logger *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cfg, err := master.LoadConfig(dir, logger)
+	if err != nil {
+		return err
+	}
+	if err := become(cfg.Operators.Owner); err != nil {
+		return fmt.Errorf("run as the user %s: %w", cfg.Operators.Owner, err)
+	}
+	m, err := master.New(cfg)
+	if err != nil {
+		return err
+	}
+	return m.Run(ctx)
+}
