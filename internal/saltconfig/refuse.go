@@ -84,8 +84,6 @@ func masterRefusals() []refusal {
 		{"enable_ssh_minions", on, "jobs are not sent over SSH"},
 		{"ping_on_rotate", on, "minions are not pinged after a key rotation"},
 		{"master_stats", on, "no statistics events are fired"},
-		{"runner_dirs", on, "runners are Go functions"},
-		{"range_server", otherThan("range:80"), "range targets are not resolved"},
 	}
 }
 

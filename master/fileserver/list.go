@@ -97,7 +97,7 @@ func (w *walker) visit(ctx context.Context, name string, mode fs.FileMode) error
 		if mode = 0; err == nil {
 			mode = info.Mode()
 		}
-		if target, err := fs.ReadLink(w.fsys, name); err == nil && listed {
+		if target, err := fs.ReadLink(w.fsys, name); err == nil && listed && (w.tree.config.SkipLinkedDirs || w.root.holdsTarget(name, target)) {
 			w.links[name] = target
 		}
 		enter = mode.IsDir() && !w.tree.config.SkipLinkedDirs && !w.isAncestor(name)

@@ -62,6 +62,25 @@ func realPath(name string) (string, error) {
 	return filepath.EvalSymlinks(name)
 }
 
+// holdsTarget reports whether a link stays within its own root by Salt's
+// reckoning, which takes a leading ".." from the link and not from its folder.
+func (c confined) holdsTarget(link, target string) bool {
+	if c.FS != nil {
+		return true
+	}
+	root, err := realPath(c.Dir)
+	if !filepath.IsAbs(target) {
+		if !strings.HasPrefix(target, "..") {
+			link = path.Dir(link)
+		}
+		target = filepath.Join(root, link, target)
+	}
+	if resolved, err := realPath(target); err == nil {
+		target = resolved
+	}
+	return err == nil && strings.HasPrefix(target+string(filepath.Separator), root+string(filepath.Separator))
+}
+
 // inFS returns the path without links that name stands for.
 func (c confined) inFS(name string) (string, error) {
 	done, links := ".", 0

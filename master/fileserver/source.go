@@ -75,7 +75,7 @@ type Hash struct {
 // Listing is the content of an environment. Each list is sorted by name.
 type Listing struct {
 	Files, Dirs, EmptyDirs []string
-	// Links are also among Files or Dirs.
+	// Links are also among Files or Dirs. One that is followed out of its root is only there.
 	Links []Link
 }
 

@@ -1,17 +1,22 @@
 """Runs Salt's pillar compiler for a Go master.
 
 The first message has the master's options. This process then loads Salt and
-never sees a request: a fresh fork reads each one, answers it and exits.
+never sees a request: a fresh fork reads each one, answers it and exits. All
+that a fork hands back is the code that it has compiled from files.
 """
 
 import sys
 
 sys.path[:] = [p for p in sys.path if p]  # never import from the working folder
 
+import collections
+import contextlib
+import copy
 import functools
 import gc
-import importlib
+import importlib.machinery
 import logging
+import marshal
 import os
 import socket
 import struct
@@ -22,6 +27,7 @@ requests, replies = os.fdopen(os.dup(0), "rb", 0), os.fdopen(os.dup(1), "wb")
 os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
 os.dup2(2, 1)
 
+import jinja2.nodes
 import salt.config
 import salt.loader.lazy
 import salt.payload
@@ -29,24 +35,27 @@ import salt.pillar
 import salt.template
 import salt.utils.entrypoints
 
+MAX_CODES = 10000
+codes = collections.ChainMap({}, {})  # what this fork has compiled, and what earlier ones have
 
-def read(size):
+
+def read(pipe, size):
     data = bytearray()
     while len(data) < size:
-        more = requests.read(size - len(data))
+        more = pipe.read(size - len(data))
         if not more:
-            os._exit(1)
+            sys.exit("the master or a fork has gone")
         data += more
     return bytes(data)
 
 
-def receive():
-    return read(struct.unpack(">I", read(4))[0])
+def receive(pipe=requests):
+    return read(pipe, struct.unpack(">I", read(pipe, 4))[0])
 
 
-def send(data):
-    replies.write(struct.pack(">I", len(data)) + data)
-    replies.flush()
+def send(data, pipe=replies):
+    pipe.write(struct.pack(">I", len(data)) + data)
+    pipe.flush()
 
 
 class Errors(logging.Handler):
@@ -95,6 +104,78 @@ def remember_module_files():
     salt.utils.entrypoints.iter_entry_points = functools.cache(lambda *a, **k: list(find(*a, **k)))
 
 
+def remember_module_code():
+    loader = importlib.machinery.SourceFileLoader
+    load = loader.get_code
+
+    def get_code(self, name):
+        info = os.stat(self.path)
+        key = (self.path, info.st_ctime_ns, info.st_size)
+        if key not in codes:
+            codes[key] = load(self, name)
+        return codes[key]
+
+    loader.get_code = get_code
+
+
+def has_constant_filter(template):
+    """Jinja runs such a filter while compiling, so a random value would become every minion's."""
+    nodes = jinja2.nodes
+    for node in template.find_all((nodes.Filter, nodes.Test)):
+        while isinstance(node, (nodes.Filter, nodes.Test, nodes.Getattr, nodes.Getitem)):
+            node = node.node
+        if not isinstance(node, (nodes.Name, nodes.Call)):
+            return True
+    return False
+
+
+def remember_template_code():
+    compile_source, compile_file, texts = jinja2.Environment.compile, salt.pillar.compile_template, set()
+    settings = """block_start_string block_end_string variable_start_string variable_end_string
+        comment_start_string comment_end_string line_statement_prefix line_comment_prefix trim_blocks
+        lstrip_blocks newline_sequence keep_trailing_newline autoescape optimized""".split()
+
+    def note_file(path, *args, **kwargs):
+        if path:
+            with open(path, encoding="utf-8", errors="replace", newline="") as file:
+                texts.add(file.read())
+        return compile_file(path, *args, **kwargs)
+
+    def compile_once(env, source, name=None, filename=None, *args, **kwargs):
+        if args or kwargs or not (filename or source in texts):
+            return compile_source(env, source, name, filename, *args, **kwargs)
+        key = (source, name, filename, repr([type(env), sorted(env.extensions)] + [getattr(env, s) for s in settings]))
+        code = codes.get(key) or compile_source(env, source, name, filename)
+        if key not in codes:
+            codes[key] = None if has_constant_filter(env.parse(source, name, filename)) else code
+        return code
+
+    salt.pillar.compile_template, jinja2.Environment.compile = note_file, compile_once
+
+
+def copy_maps_quickly():
+    """Salt copies the whole pillar for each file that it merges, by Python's slowest route."""
+    scalars = {str, int, float, bool, type(None)}
+
+    def copy_map(source, memo):
+        result = memo[id(source)] = type(source)()
+        for key, value in source.items():
+            result[key] = value if type(value) in scalars else copy.deepcopy(value, memo)
+        return result
+
+    ordered = [collections.OrderedDict, *collections.OrderedDict.__subclasses__()]
+    for kind in ordered + [sub for kind in ordered for sub in kind.__subclasses__()]:
+        if kind.__name__ in ("OrderedDict", "HashableOrderedDict"):
+            copy._deepcopy_dispatch[kind] = copy_map
+
+
+def skip_counting_options():
+    """Salt 3008 counts all options whenever a loader asks whether there are any."""
+    options = getattr(sys.modules.get("salt.utils.optsdict"), "OptsDict", None)
+    if options and not hasattr(options, "__bool__"):
+        options.__bool__ = lambda self: "id" in self or len(self) > 0
+
+
 def warm_up(opts):
     """Loads what every request needs, without running any of the operator's files."""
     pillar = salt.pillar.Pillar(opts, {"id": "-"}, "-", None)
@@ -132,12 +213,24 @@ def answer(opts, errors):
         send(salt.payload.dumps({"error": traceback.format_exc(-3), "log": errors.lines}))
 
 
-def import_all(names):
-    for name in names:
+def serve_one(opts, errors):
+    """Has a fork answer the next request. Returns the modules and the code that it needed."""
+    gc.freeze()  # keeps the pages shared with the fork
+    news, report = os.pipe()
+    child = os.fork()
+    if child == 0:
         try:
-            importlib.import_module(name)
-        except Exception:
-            pass  # the request that needs it reports the fault
+            before = set(sys.modules)
+            answer(opts, errors)
+            modules = [n for n in sys.modules if n not in before and n.startswith("salt.utils.")]
+            send(marshal.dumps((modules, codes.maps[0])), os.fdopen(report, "wb"))
+        finally:
+            os._exit(0)
+    os.close(report)
+    with os.fdopen(news, "rb", 0) as pipe:
+        learned = marshal.loads(receive(pipe))
+    os.waitpid(child, 0)
+    return learned
 
 
 def serve():
@@ -146,30 +239,24 @@ def serve():
     logging.root.setLevel(logging.ERROR)
     opts = master_options(salt.payload.loads(receive()))
     remember_module_files()
+    remember_module_code()
+    remember_template_code()
     warm_up(opts)
+    copy_maps_quickly()
+    skip_counting_options()
     send(salt.payload.dumps({}))
-    errors.lines.clear()
+    fresh, known = codes.maps
     while True:
-        gc.freeze()  # keeps the pages shared with the forks
-        news, report = os.pipe()
-        child = os.fork()
-        if child == 0:
-            status = 1
-            try:
-                before = set(sys.modules)
-                answer(opts, errors)
-                # Salt's own libraries that this request needed are loaded once for those to come.
-                names = [n for n in sys.modules if n not in before and n.startswith("salt.utils.")]
-                os.write(report, " ".join(names).encode()[:4096])
-                status = 0
-            finally:
-                os._exit(status)
-        os.close(report)
-        if os.waitpid(child, 0)[1] != 0:
-            sys.exit("the process that compiled the pillar was killed, or exited")
-        os.set_blocking(news, False)
-        with os.fdopen(news, "rb", 0) as names:
-            import_all((names.read(4096) or b"").decode().split())
+        errors.lines.clear()
+        if len(known) > MAX_CODES:
+            known.clear()
+        known.update(fresh)
+        fresh.clear()
+        modules, compiled = serve_one(opts, errors)
+        known.update(compiled)
+        for name in modules:
+            with contextlib.suppress(Exception):  # the request that needs it reports the fault
+                importlib.import_module(name)
 
 
 serve()

@@ -1,10 +1,13 @@
 package services
 
 import (
+	"slices"
+
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/master/fileserver"
 	"github.com/saltwire/saltwire/master/pillar"
+	"github.com/saltwire/saltwire/payload"
 )
 
 // Files reads file_roots and the options of the file server.
@@ -39,6 +42,11 @@ func Pillar(c *saltconfig.Config) pillar.Config {
 		c.Errorf("pillar_roots", "%w", err)
 	}
 	config.Options.Set("conf_file", c.File())
+	if sources := c.Raw("ext_pillar"); sources.Kind() == payload.KindList && c.Ignored("ext_pillar") {
+		// What is refused is git_pillar, so the other sources stay.
+		isGit := func(source payload.Raw) bool { return source.Get("git") != nil }
+		config.Options.Set("ext_pillar", payload.List(slices.DeleteFunc(slices.Collect(sources.Items()), isGit)...))
+	}
 	return config
 }
 

@@ -1,0 +1,3 @@
+app:
+  port: 8080
+  debug: no
