@@ -76,3 +76,35 @@ func ExampleSubscription_Events() {
 	// gap: 3 events were missed: the subscriber is too slow
 	// end: event stream is closed
 }
+
+func ExampleParse() {
+	e, err := event.New("salt/job/20270101120000000000/ret/web1", map[string]any{
+		"jid": "20270101120000000000", "id": "web1", "fun": "test.ping", "return": true,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	typed, err := event.Parse(e)
+	if err != nil {
+		log.Fatal(err)
+	}
+	switch t := typed.(type) {
+	case event.JobReturn:
+		fmt.Println(t.Return.Minion, "answered", t.Return.Fun, "with", t.Return.Value)
+	case event.Start:
+		fmt.Println(t.Minion, "started")
+	}
+	// Output: web1 answered test.ping with true
+}
+
+func ExampleRedact() {
+	refused, err := event.New("salt/job/error", struct {
+		Fun string `json:"fun"`
+		Key string `json:"key"`
+	}{"cmd.run", "the root key"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(event.Redact(refused).Data)
+	// Output: {"fun":"cmd.run","key":"REDACTED"}
+}

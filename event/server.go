@@ -56,10 +56,11 @@ type Server struct {
 	log     *slog.Logger
 	pub     *transport.PublishServer
 	pull    *transport.RequestServer
-	serving chan struct{} // full during Serve
+	idle    chan *Subscription // empty during Serve; before the first, it holds what waits for it
 }
 
-// NewServer returns a server of bus. A bus may have several, such as one for each framing.
+// NewServer returns a server of bus. A bus may have several, such as one for
+// each framing. Events wait for the server from now on, so go on to Serve.
 func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
 	if bus == nil || cfg.Framing > Prefixed || cfg.MaxEventSize < 0 {
 		return nil, errors.New("event: a Server needs a Bus, a known Framing and a MaxEventSize that is not negative")
@@ -69,7 +70,7 @@ func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
 		framing: cmp.Or(cfg.Framing, Bare),
 		maxSize: min(cmp.Or(cfg.MaxEventSize, MaxSize), MaxSize),
 		log:     logs.Limited(cfg.Logger),
-		serving: make(chan struct{}, 1),
+		idle:    make(chan *Subscription, 1),
 	}
 	sockets := transport.ServerConfig{Protocol: busProtocol{}, Logger: cfg.Logger, Limits: cfg.Limits}
 	var err error
@@ -79,6 +80,11 @@ func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
 	if s.pull, err = transport.NewRequestServer(s.receive, sockets); err != nil {
 		return nil, err
 	}
+	sub, err := bus.Subscribe(context.Background())
+	if err != nil {
+		return nil, err
+	}
+	s.idle <- sub
 	return s, nil
 }
 
@@ -87,15 +93,18 @@ func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
 // systems a reader gets every event that is fired after its connect has returned.
 func (s *Server) Serve(ctx context.Context, ln Listeners) error {
 	defer ln.Close()
+	var sub *Subscription
 	select {
-	case s.serving <- struct{}{}:
-		defer func() { <-s.serving }()
+	case sub = <-s.idle:
+		defer func() { s.idle <- nil }()
 	default:
 		return errors.New("event: the Server is serving already; make one for each Address")
 	}
-	sub, err := s.bus.Subscribe(context.WithoutCancel(ctx))
-	if err != nil {
-		return err
+	if sub == nil {
+		var err error
+		if sub, err = s.bus.Subscribe(context.WithoutCancel(ctx)); err != nil {
+			return err
+		}
 	}
 	defer sub.Close()
 	door := newDoor(ln.Pub)

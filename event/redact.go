@@ -1,0 +1,111 @@
+package event
+
+import (
+	"bytes"
+	"strings"
+
+	"github.com/saltwire/saltwire/payload"
+)
+
+// Redacted is the text that [Redact] puts in a secret's place.
+const Redacted = "REDACTED"
+
+// maxRedactDepth bounds the search for secrets. What lies deeper is replaced unread.
+const maxRedactDepth = 32
+
+// secretNames are the fields, keyword arguments and HTTP headers that hold secrets.
+var secretNames = map[string]bool{
+	"password": true, "passwd": true, "passphrase": true, "token": true, "tok": true, "_ipc_token": true, "priv": true,
+	"x-auth-token": true, "authorization": true, "proxy-authorization": true, "cookie": true,
+}
+
+// Redact returns e without the secrets that Salt puts on its bus: the root key,
+// tokens and passwords in a refused request, a minion's token, the fleet key,
+// generated private keys, and the credentials of a web hook. It also replaces
+// every field or keyword argument that is named password, token or the like.
+//
+// It leaves the result of a minion's function alone, and cannot know a secret
+// that is a positional argument. It does not change the memory of e.Data.
+func Redact(e Event) Event {
+	r := redactor{results: strings.Contains(e.Tag, "salt/run/") || strings.Contains(e.Tag, "salt/wheel/")}
+	switch {
+	case strings.Contains(e.Tag, "salt/job/") && strings.HasSuffix(e.Tag, "/error"):
+		r.also = "key"
+	case strings.Contains(e.Tag, "salt/auth/creds"):
+		r.also = "creds"
+	case strings.Contains(e.Tag, "salt/netapi/hook") && r.value(e.Data.Get("post"), 1) != nil:
+		r.also = "body" // the text that post was parsed from
+	}
+	if clean := r.value(e.Data, 0); clean != nil {
+		e.Data = clean
+	}
+	return e
+}
+
+type redactor struct {
+	results bool   // whether to look into a return
+	also    string // one more secret name
+}
+
+func (r redactor) secret(name []byte) bool {
+	if len(name) == 0 || len(name) > 32 {
+		return false
+	}
+	lower := strings.TrimPrefix(strings.ToLower(string(name)), "__pub_")
+	return secretNames[lower] || lower != "" && lower == r.also
+}
+
+// value returns v without its secrets, or nil if it has none.
+func (r redactor) value(v payload.Raw, depth int) payload.Raw {
+	switch kind := v.Kind(); {
+	case kind != payload.KindMap && kind != payload.KindList:
+		return nil
+	case depth > maxRedactDepth:
+		return payload.Text(Redacted)
+	case kind == payload.KindList:
+		return r.list(v, depth)
+	}
+	return r.fields(v, depth)
+}
+
+func (r redactor) fields(v payload.Raw, depth int) payload.Raw {
+	var b payload.Builder
+	changed := false
+	for key, value := range v.Fields() {
+		var clean payload.Raw
+		switch name, _ := key.Bytes(); {
+		case r.secret(name) && value.Truthy():
+			clean = payload.Text(Redacted)
+		case r.results || string(name) != "return":
+			clean = r.value(value, depth+1)
+		}
+		if clean != nil {
+			value, changed = clean, true
+		}
+		b.Entry(key, value)
+	}
+	if !changed {
+		return nil
+	}
+	return b.Build()
+}
+
+func (r redactor) list(v payload.Raw, depth int) payload.Raw {
+	out := payload.AppendArrayHeader(nil, v.Len())
+	changed := false
+	for item := range v.Items() {
+		clean := r.value(item, depth+1)
+		text, _ := item.Bytes()
+		if name, _, keyword := bytes.Cut(text, []byte("=")); keyword && r.secret(name) {
+			clean = payload.Text(string(name) + "=" + Redacted)
+		}
+		if clean != nil {
+			item, changed = clean, true
+		}
+		out = append(out, item...)
+	}
+	if !changed {
+		return nil
+	}
+	return out
+}
