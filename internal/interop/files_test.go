@@ -19,19 +19,19 @@ import (
 
 func (d dice) fileRoots(t *testing.T) string {
 	dir := t.TempDir()
-	files := map[string]string{"one/top.sls": "one", "one/shared/a b.txt": "a", "two-base/top.sls": "two", "two-dev/dev.sls": "dev"}
+	files := map[string]string{"one/top.sls": "one", "one/shared/a b.txt": "a", "two-base/top.sls": "two", "two-dev/dev.sls": "dev", "formula/init.sls": "f"}
 	for range 10 {
 		name := d.of("one/", "two-base/", "two-dev/") + d.of("", "top/", "app/", "app/é/", ".git/") + d.of("init.sls", "apple.sls", "x.swp", ".hidden")
 		files[name] = name
 	}
-	files["master"] = fmt.Sprintf("id: m\nroot_dir: %[1]s\nfile_roots:\n  base: [%[1]s/one, '%[1]s/t*-base']\n  __env__: [%[1]s/two-__env__]\n", dir)
+	files["master"] = fmt.Sprintf("id: m\nroot_dir: %[1]s\nsaltwire: {link_targets: [%[1]s/formula]}\nfile_roots:\n  base: [%[1]s/one, '%[1]s/t*-base']\n  __env__: [%[1]s/two-__env__]\n", dir)
 	files["master.d/more.conf"] = d.of("", "file_ignore_glob: ['*.swp']\n") + d.of("", `file_ignore_regex: ['/\.git($|/)', 'app$']`+"\n") +
 		d.of("", "", "fileserver_followsymlinks: False\n", "fileserver_ignoresymlinks: True\n") + d.of("", "hash_type: SHA512\n")
 	saltlab.WriteFiles(t, dir, files)
 	if err := os.MkdirAll(filepath.Join(dir, "one", d.of("empty", "app/empty")), 0o755); err != nil {
 		t.Fatal(err)
 	}
-	for name, to := range map[string]string{"link.sls": "top.sls", "linked": "shared", "dangling": "nothing"} {
+	for name, to := range map[string]string{"link.sls": "top.sls", "linked": "shared", "dangling": "nothing", "shared/up": "../top.sls", "far": dir + "/formula", "near": "../formula"} {
 		if err := os.Symlink(to, filepath.Join(dir, "one", name)); err != nil {
 			t.Fatal(err)
 		}

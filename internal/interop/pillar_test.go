@@ -28,13 +28,13 @@ func (d dice) pillarMap(depth int) string {
 }
 
 func (d dice) pillarFile(template string) string {
-	if d.oneIn(40) {
+	if d.oneIn(60) {
 		return d.of("", "# nothing\n", "- a list\n", "a: 1\na: 2\n", "a: [\n", "include: one\n")
 	}
 	text := d.of("s", "t") + ": &shared {p: " + d.of("1", "[2]", "{q: 3}") + "}\n" + d.of("a", "b") + ": " + d.pillarMap(2) + "\n" + template
 	if d.oneIn(2) {
 		text += "include:\n  - " + strings.Join(d.some(2, func() string {
-			return d.of("one", "two", "app", "app.db", "app.*", "app/db", "{two: {key: 'a:b'}}", "{app.db: {key: c, defaults: {v: 1} } }", d.of("one", "two", ".db", ".one", "gone"))
+			return d.of("one", "two", "app", "app.db", "app.*", "app/db", "{two: {key: 'a:b'}}", "{app.db: {key: c, defaults: {v: 1} } }", d.of("one", "two", "app.one", "*.db", ".one", d.of("one", ".db", "gone")))
 		}), "\n  - ") + "\n"
 	}
 	text += d.of("", "", "note: |\n  no final break", "note: |+\n  kept\n\n")
@@ -100,24 +100,38 @@ func comparePillars(t *testing.T, release string, cases []pillarCase) {
 import salt.config, salt.pillar
 def answer(q):
     load, opts = q["load"], salt.config.master_config(q["dir"] + "/master")
-    return salt.pillar.Pillar(opts, dict(load["grains"], id=q["id"]), q["id"], load["saltenv"],
-        pillar_override=load["pillar_override"], pillarenv=load["pillarenv"]).compile_pillar()
+    try:
+        return salt.pillar.Pillar(opts, dict(load["grains"], id=q["id"]), q["id"], load["saltenv"],
+            pillar_override=load["pillar_override"], pillarenv=load["pillarenv"]).compile_pillar()
+    except RecursionError:
+        return "endless"
 `
+	whole := 0
 	for i, want := range askSalt(t, release, script, cases) {
+		if want.Kind() == payload.KindText {
+			continue // under the strategy overwrite, Salt can put a file that includes itself inside itself
+		}
+		saltFails := want == nil || want.Get("_errors") != nil
+		if !saltFails {
+			whole++
+		}
 		q := cases[i]
 		tree := openPillar(t, q.Dir)
 		got, err := tree.Pillar(t.Context(), pillar.ParseRequest(q.ID, q.Load))
 		_ = tree.Close()
 		// Salt repeats errors, and goes on after some where we do not.
-		if bothFail := got.Get("_errors") != nil && want.Get("_errors") != nil; err != nil || !bothFail && !slices.Equal(got, want) {
+		if bothFail := got.Get("_errors") != nil && saltFails; err != nil || !bothFail && !slices.Equal(got, want) {
 			t.Errorf("case %d, %s with %s: %v\n got %s\nSalt %s", i, q.ID, q.Load, err, got, want)
 		}
+	}
+	if t.Logf("%d of %d pillars have no errors", whole, len(cases)); whole*3 < len(cases) {
+		t.Error("too few pillars were compared in full")
 	}
 }
 
 func TestPlainPillarEqualsSalts(t *testing.T) {
 	t.Parallel()
-	cases := generate(30, func(d dice) pillarCase { return d.pillarCase(t, "/no/python", "") })
+	cases := generate(60, func(d dice) pillarCase { return d.pillarCase(t, "/no/python", "") })
 	for _, release := range []string{saltlab.V3006, saltlab.Latest} {
 		comparePillars(t, release, cases)
 	}

@@ -19,9 +19,9 @@ import (
 func TestTemplatedPillarEqualsSalts(t *testing.T) {
 	t.Parallel()
 	const template = "who: {{ [grains.id, opts.id, salt['grains.get']('os'), sls, saltenv, v | default(0)] | tojson }}\n"
-	for seed, release := range []string{saltlab.V3006, saltlab.Latest} {
+	for _, release := range []string{saltlab.V3006, saltlab.Latest} {
 		python := filepath.Join(saltlab.Bin(t, release), "python")
-		comparePillars(t, release, []pillarCase{newDice(uint64(seed)).pillarCase(t, python, template)})
+		comparePillars(t, release, generate(3, func(d dice) pillarCase { return d.pillarCase(t, python, template) }))
 	}
 }
 
@@ -48,7 +48,8 @@ func TestPillarWorkers(t *testing.T) {
 		"master": fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots: {base: [%[1]s/base]}\next_pillar: [{extra: 7}]\non_demand_ext_pillar: [extra]\n"+
 			"extension_modules: %[1]s/ext\nsaltwire: {pillar_workers: 1, salt_python: %[2]s/python}\n", dir, saltlab.Bin(t, saltlab.Latest)),
 		"ext/pillar/extra.py": "def ext_pillar(id, pillar, n, extra_minion_data=None):\n    return {'ext': [id, n, extra_minion_data]}\n",
-		"base/top.sls":        "base: {'*': [leaky]}\n", "base/leaky.sls": leaky,
+		"base/top.sls":        "base: {'*': [leaky, random]}\n", "base/random.sls": "password: x{{ 999999999 | rand_str }}\n",
+		"base/leaky.sls": leaky,
 	})
 	tree := openPillar(t, dir)
 	load, _ := payload.FromJSON([]byte(`{"grains": {"id": "forged"}, "ext": {"extra": 8}, "extra_minion_data": {"k": 1}}`))
@@ -64,6 +65,19 @@ func TestPillarWorkers(t *testing.T) {
 		a, b := ask(t, "a"), ask(t, "b")
 		if b.Get("first").String() != `["b","b","b","b"]` || a.Get("worker").String() != b.Get("worker").String() {
 			t.Errorf("one worker should have made both, each afresh: %s, %s", a, b)
+		}
+	})
+	t.Run("a random value is made for each request", func(t *testing.T) {
+		if a, b := ask(t, "a").Get("password"), ask(t, "b").Get("password"); a == nil || a.String() == b.String() {
+			t.Errorf("got %s and %s", a, b)
+		}
+	})
+	t.Run("a changed template takes effect", func(t *testing.T) {
+		for _, n := range []string{"1", "2"} {
+			saltlab.WriteFiles(t, dir, map[string]string{"base/random.sls": "version: {{ grains.id }}" + n})
+			if got := ask(t, "a").Get("version").String(); got != `"a`+n+`"` {
+				t.Errorf("got %s", got)
+			}
 		}
 	})
 	t.Run("a minion cannot choose an external pillar", func(t *testing.T) {

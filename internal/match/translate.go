@@ -40,10 +40,11 @@ type translator struct {
 // translate returns the pattern as one group.
 func translate(pattern string) (string, error) {
 	t := translator{rest: pattern, names: map[string]int{}}
-	flags := ""
+	var letters strings.Builder
 	for m := t.take(globalFlags); m != nil; m = t.take(globalFlags) {
-		flags += m[1]
+		letters.WriteString(m[1])
 	}
+	flags := letters.String()
 	t.verbose = strings.Contains(flags, "x")
 	t.out.WriteString("(?" + strings.NewReplacer("x", "", "u", "").Replace(flags) + ":")
 	for t.rest != "" {

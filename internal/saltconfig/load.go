@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -56,9 +57,7 @@ func Load(dir string, role Role) (*Config, error) {
 			return nil, err
 		}
 		replace(values, included)
-		for name, files := range later.sources {
-			l.sources[name] = files
-		}
+		maps.Copy(l.sources, later.sources)
 	}
 	if absent && !values.Truthy() {
 		return nil, fmt.Errorf("no configuration of a %s: %w", role, err)

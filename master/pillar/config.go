@@ -64,7 +64,7 @@ func readSettings(options payload.Raw) settings {
 		showCauses: options.Get("pillar_safe_render_error") != nil && !on("pillar_safe_render_error"),
 	}
 	s.joinLists = on("pillar_merge_lists") && s.strategy != "none"
-	for _, name := range strings.Fields(`ext_pillar ext_pillar_first decrypt_pillar pillar_opts pillar jinja_env jinja_sls_env
+	for name := range strings.FieldsSeq(`ext_pillar ext_pillar_first decrypt_pillar pillar_opts pillar jinja_env jinja_sls_env
 		renderer_whitelist renderer_blacklist use_yamlloader_old`) {
 		if on(name) {
 			s.saltOnly = name

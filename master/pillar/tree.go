@@ -72,7 +72,7 @@ func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
 	}
 	pillar, err := t.salt.compile(ctx, r)
 	if err != nil {
-		return nil, fmt.Errorf("%s, which needs Salt's compiler: %w", reason, err)
+		return nil, fmt.Errorf("%s, which needs Salt's compiler: %w", string(reason), err)
 	}
 	return pillar, nil
 }
