@@ -22,6 +22,13 @@ func TestFireStampsAndForwardDoesNot(t *testing.T) {
 		old := fromJSON("a", `{"_stamp":"old","n":1}`)
 		fire(t, bus, old)
 		expectSame(t, next(t, sub), fromJSON("a", `{"n":1,"_stamp":"2000-01-01T00:00:00.000000"}`))
+		time.Sleep(89855 * time.Microsecond)
+		for _, entries := range []int{0, 15, 16, 1 << 16} {
+			fire(t, bus, fromJSON("a", `{`+strings.TrimSuffix(strings.Repeat(`"n":1,`, entries), ",")+`}`))
+			if e := must(next(t, sub).checked()); e.Data.Len() != entries+1 || e.text(stampKey) != "2000-01-01T00:00:00.089855" {
+				t.Errorf("%d entries became %.200s", entries, e.Data)
+			}
+		}
 		if err := bus.Forward(old); err != nil {
 			t.Fatal(err)
 		}

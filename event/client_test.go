@@ -135,7 +135,7 @@ func TestUndecodableEventsAreSkipped(t *testing.T) {
 		expectSame(t, next(t, sub), benchEvent)
 
 		daemon.send([]byte{0xc1}) // a broken envelope costs the connection
-		nextGap(t, sub)
+		_ = nextGap(t, sub)
 	})
 }
 
@@ -217,7 +217,7 @@ func TestGapInTheBusReachesSocketReaders(t *testing.T) {
 		sub := subscribe(t, c)
 		synctest.Wait()
 		f.bus.Gap(errors.New("the cluster was away"))
-		nextGap(t, sub)
+		_ = nextGap(t, sub)
 		synctest.Wait()
 		roundTrip(t, c, sub, "after")
 	})

@@ -1,11 +1,15 @@
 package event
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
@@ -15,9 +19,9 @@ import (
 const MaxTag = 64 << 10
 
 const (
-	stampKey = "_stamp"
-	// stampLayout is that of Salt 3006 and 3007. Readers of every release take it.
-	stampLayout = "2006-01-02T15:04:05.000000"
+	stampKey   = "_stamp"
+	stampSize  = 26 // as in 2027-01-01T08:48:06.089855
+	stampEntry = 1 + len(stampKey) + 1 + stampSize
 	// separator ends the tag on the wire.
 	separator = "\n\n"
 )
@@ -84,9 +88,28 @@ func (e Event) stamped() (Event, error) {
 	if err != nil {
 		return e, err
 	}
-	var room [len(stampLayout)]byte
-	stamp := time.Now().UTC().AppendFormat(room[:0], stampLayout)
-	var b payload.Builder
-	e.Data = b.Grow(len(e.Data)+len(stampKey)+len(stamp)+2).Copy(e.Data, stampKey).Text(stampKey, string(stamp)).Build()
+	if bytes.Contains(e.Data, []byte(stampKey)) {
+		e.Data = new(payload.Builder).Copy(e.Data, stampKey).Build()
+	}
+	// The entries need no walk: they follow a header of 1, 3 or 5 bytes.
+	entries := e.Data[1:]
+	if e.Data[0] == msgpcode.Map16 {
+		entries = e.Data[3:]
+	} else if e.Data[0] == msgpcode.Map32 {
+		entries = e.Data[5:]
+	}
+	data := payload.AppendMapHeader(make([]byte, 0, 5+len(entries)+stampEntry), e.Data.Len()+1)
+	e.Data = appendStamp(append(data, entries...), time.Now())
 	return e, nil
+}
+
+// appendStamp adds the stamp's key and value, in the form of Salt 3006 and 3007,
+// which readers of every release take.
+func appendStamp(dst []byte, t time.Time) []byte {
+	dst = append(payload.AppendString(dst, stampKey), msgpcode.FixedStrLow|stampSize)
+	dst = t.UTC().AppendFormat(dst, time.RFC3339) // much the quickest layout
+	zone := len(dst) - 1
+	dst = strconv.AppendInt(dst[:zone], int64(1e6+t.Nanosecond()/1e3), 10)
+	dst[zone] = '.' // over the 1 that kept the fraction's leading zeros
+	return dst
 }

@@ -8,8 +8,12 @@ import (
 	"sync"
 )
 
-// entryCost is what a place in a queue counts for, besides the event's bytes.
-const entryCost = 96
+const (
+	// entryCost is what a place in a queue counts for, besides the event's bytes.
+	entryCost = 96
+	// spareEntries is how many places an empty queue keeps for the next burst.
+	spareEntries = 8192
+)
 
 // ErrGap is what every [*GapError] is, to errors.Is.
 var ErrGap = errors.New("events were missed")
@@ -129,7 +133,7 @@ func (s *Subscription) pop() (Event, bool, error) {
 	s.bytes -= e.size()
 	if s.head++; s.head < len(s.queue) {
 		s.wake()
-	} else if s.queue, s.head = s.queue[:0], 0; cap(s.queue) > 1024 {
+	} else if s.queue, s.head = s.queue[:0], 0; cap(s.queue) > spareEntries {
 		s.queue = nil
 	}
 	if e.gap != nil {
