@@ -140,8 +140,8 @@ func (s *Server) checkSignature(ctx context.Context, p proven, alg crypt.Signing
 	}
 	signed := payload.Normalize(p.rest)
 	err := p.session.Key.Verify(alg, signed, p.signature)
-	if err != nil { // 3006.12 signs before it adds the time
-		err = p.session.Key.Verify(alg, new(payload.Builder).Copy(signed, "ts").Build(), p.signature)
+	if err != nil { // 3006.12 signs before it adds the two times
+		err = p.session.Key.Verify(alg, new(payload.Builder).Copy(signed, "ts", "_stamp").Build(), p.signature)
 	}
 	if err == nil {
 		return nil

@@ -20,7 +20,6 @@ import (
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/payload"
-
 )
 
 // LoadConfig reads the file "master" in Salt's configuration folder, with the files

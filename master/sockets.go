@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sync/errgroup"
@@ -18,9 +19,9 @@ import (
 
 // sockets is all that a master listens on.
 type sockets struct {
-	ports  []*ports
-	bus    *event.Listeners
-	marker net.Listener
+	ports   []*ports
+	bus     *event.Listeners
+	markers []net.Listener
 }
 
 // ports is an open endpoint.
@@ -54,21 +55,36 @@ func (m *Master) listen() (err error) {
 	if err != nil {
 		return fmt.Errorf("event bus: %w", err)
 	}
-	if m.sockets.bus = &bus; addr.Network != "unix" {
+	m.sockets.bus = &bus
+	return m.markRunning(m.cfg.SockDir)
+}
+
+func (m *Master) markRunning(dir string) error {
+	if dir == "" {
 		return nil
 	}
-	// The salt command gives up unless this exists, though it never connects. It has
-	// to be a socket: Salt's master would not start over a plain file that a crash left.
-	marker := filepath.Join(filepath.Dir(addr.Pub), "publish_pull.ipc")
-	_ = os.Remove(marker)
-	if m.sockets.marker, err = net.Listen("unix", marker); err != nil {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
-	return os.Chmod(marker, 0o600)
+	// The salt command and salt-api give up unless these exist, though they never connect. They
+	// have to be sockets: Salt's master would not start over a plain file that a crash left.
+	for _, name := range []string{"publish_pull.ipc", "workers.ipc"} {
+		path := filepath.Join(dir, name)
+		_ = os.Remove(path)
+		marker, err := net.Listen("unix", path)
+		if err != nil {
+			return err
+		}
+		m.sockets.markers = append(m.sockets.markers, marker)
+		if err := os.Chmod(path, 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *sockets) close() {
-	listeners := []net.Listener{s.marker}
+	listeners := slices.Clone(s.markers)
 	for _, p := range s.ports {
 		listeners = append(listeners, p.request, p.publish)
 	}

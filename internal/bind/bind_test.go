@@ -1,0 +1,55 @@
+package bind_test
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/saltwire/saltwire/internal/bind"
+	"github.com/saltwire/saltwire/job"
+)
+
+type strict struct {
+	Name   string `json:"name" salt:"required"`
+	DryRun bool
+}
+
+type open struct {
+	First  int
+	Rest   []int `salt:"args"`
+	Late   int
+	Others map[string]int `salt:"kwargs"`
+}
+
+func TestArgumentsBindAsInPython(t *testing.T) {
+	for _, c := range []struct {
+		into        any
+		words, want string
+	}{
+		{&strict{}, "a dry_run=yes", "&{a true}"},
+		{&strict{DryRun: true}, "name=123", "&{123 true}"},
+		{&strict{}, "dry_run=yes", "missing the required argument 'name'"},
+		{&strict{}, "a name=b", "got multiple values for argument 'name'"},
+		{&strict{}, "a yes c", "takes 2 positional arguments but 3 were given"},
+		{&strict{}, "a x=1 y=2", "unknown keyword arguments: x, y"},
+		{&strict{}, "a [1]", "argument 'DryRun'"},
+		{&open{}, "1 2 3 late=4 x=5", "&{1 [2 3] 4 map[x:5]}"},
+	} {
+		args, kwargs := job.ParseWords(strings.Fields(c.words))
+		call, _ := job.NewCall("f", args, kwargs)
+		signature, err := bind.Of(reflect.TypeOf(c.into).Elem())
+		if err != nil {
+			t.Fatal(err)
+		}
+		positional, keywords := call.Split()
+		err = signature.Bind(c.into, positional, keywords)
+		got := fmt.Sprint(c.into)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.HasPrefix(got, c.want) {
+			t.Errorf("%s: %s, want %s", c.words, got, c.want)
+		}
+	}
+}
