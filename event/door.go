@@ -27,7 +27,7 @@ type door struct {
 func newDoor(ln net.Listener) *door {
 	d := &door{Listener: ln}
 	if l, ok := ln.(interface{ File() (*os.File, error) }); ok && canPoll {
-		// Without a copy the door is a plain listener.
+		// Without a copy the door sees only those whom it has accepted.
 		if socket, err := l.File(); err == nil {
 			d.socket = socket
 			d.raw, _ = socket.SyscallConn()
@@ -37,16 +37,16 @@ func newDoor(ln net.Listener) *door {
 }
 
 func (d *door) Accept() (net.Conn, error) {
-	if d.raw == nil {
-		return d.Listener.Accept()
+	if d.raw != nil {
+		_ = d.raw.Read(readable) // it fails after Close, and then so does Accept
+		d.arriving.Add(1)        // before the connection leaves the backlog
+		defer d.arriving.Add(-1)
 	}
-	_ = d.raw.Read(readable) // it fails after Close, and then so does Accept
-	d.arriving.Add(1)
 	conn, err := d.Listener.Accept()
 	if d.jammed.Store(err != nil); err != nil {
-		d.arriving.Add(-1)
 		return nil, err
 	}
+	d.arriving.Add(1)
 	return &arrival{Conn: conn, done: sync.OnceFunc(func() { d.arriving.Add(-1) })}, nil
 }
 
@@ -60,15 +60,18 @@ func (d *door) Close() error {
 
 // awaitArrivals returns once those who have connected so far are subscribed.
 func (d *door) awaitArrivals() {
-	if d.raw == nil {
-		return
-	}
-	for start := time.Now(); !d.jammed.Load() && time.Since(start) < maxDoorWait; time.Sleep(50 * time.Microsecond) {
-		var waiting bool
-		if err := d.raw.Control(func(fd uintptr) { waiting = readable(fd) }); err != nil || !waiting && d.arriving.Load() == 0 {
+	for start := time.Now(); d.backlogged() || d.arriving.Load() > 0; time.Sleep(50 * time.Microsecond) {
+		if d.jammed.Load() || time.Since(start) > maxDoorWait {
 			return
 		}
 	}
+}
+
+func (d *door) backlogged() (waiting bool) {
+	if d.raw != nil {
+		_ = d.raw.Control(func(fd uintptr) { waiting = readable(fd) }) // it fails only after Close
+	}
+	return waiting
 }
 
 // arrival is a reader's connection. The server first reads it once it is subscribed.

@@ -93,9 +93,10 @@ func (e Event) stamped() (Event, error) {
 	}
 	// The entries need no walk: they follow a header of 1, 3 or 5 bytes.
 	entries := e.Data[1:]
-	if e.Data[0] == msgpcode.Map16 {
+	switch e.Data[0] {
+	case msgpcode.Map16:
 		entries = e.Data[3:]
-	} else if e.Data[0] == msgpcode.Map32 {
+	case msgpcode.Map32:
 		entries = e.Data[5:]
 	}
 	data := payload.AppendMapHeader(make([]byte, 0, 5+len(entries)+stampEntry), e.Data.Len()+1)
