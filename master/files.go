@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/master/fileserver"
@@ -96,11 +97,17 @@ func (m *Master) serveList(ctx context.Context, r *channel.Request) (payload.Raw
 		return nil, err
 	}
 	prefix, _ := r.Load.Get("prefix").Text()
+	// Before Salt 3008, file.recurse asks with "folder/" and looks for "folder" in the answer.
+	folder, slashed := strings.CutSuffix(prefix, "/")
+	var self []string
+	if _, exists := slices.BinarySearch(listing.Dirs, folder); slashed && exists {
+		self = []string{folder}
+	}
 	switch listing = listing.WithPrefix(prefix); r.Cmd {
 	case "_file_list":
 		return payload.Texts(listing.Files), nil
 	case "_dir_list":
-		return payload.Texts(listing.Dirs), nil
+		return payload.Texts(slices.Concat(self, listing.Dirs)), nil
 	case "_file_list_emptydirs":
 		return payload.Texts(listing.EmptyDirs), nil
 	}

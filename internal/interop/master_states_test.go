@@ -122,9 +122,10 @@ func runHighstates(t *testing.T, lab *saltlab.Master, nodes map[string]*saltlab.
 
 func TestHighstateEqualsThatUnderARealMaster(t *testing.T) {
 	t.Parallel()
-	lab := saltlab.NewMaster(t, saltlab.Latest, saltlab.Options{
+	// Under Salt 3008's master, file.recurse fails on older minions.
+	lab := saltlab.NewMaster(t, saltlab.V3007, saltlab.Options{
 		"nodegroups": saltlab.Options{"everyone": "G@kernel:* or nobody"},
-		"saltwire":   saltlab.Options{"salt_python": filepath.Join(saltlab.Bin(t, saltlab.Latest), "python")},
+		"saltwire":   saltlab.Options{"salt_python": filepath.Join(saltlab.Bin(t, saltlab.V3007), "python")},
 	})
 	writeStateTree(t, lab)
 	nodes := map[string]*saltlab.Node{}
