@@ -63,7 +63,7 @@ func TestLoadConfigNamesAllThatItCannotHonour(t *testing.T) {
 	}
 	cfg, err := master.LoadConfig(saltDir(t, map[string]string{
 		"master":          text + "saltwire: {ignore: [reactor, fileserver_backend, minimum_auth_version]}\n",
-		"master.d/a.conf": "transport: tcp\npublish_session: 0\ntransport_opts: {zeromq: {ret_port: 1, publish_port: 2}}\n",
+		"master.d/a.conf": "transport: TCP\npublish_session: 0\ntransport_opts: {zeromq: {ret_port: 1, publish_port: 2}}\n",
 	}), nil)
 	check(t, err)
 	if e := cfg.Endpoints; len(e) != 2 || e[0].Protocol.Name() != "tcp" || e[1].RequestAddr != "0.0.0.0:1" || cfg.Auth.KeyLifetime >= 0 || cfg.Auth.InsecureKeepKeys {

@@ -109,7 +109,7 @@ func minionRefusals() []refusal {
 // otherThan makes a test for a value, or an item of a list, that is none of these.
 func otherThan(supported ...string) func(payload.Raw) bool {
 	return func(value payload.Raw) bool {
-		return slices.ContainsFunc(value.Strings(), func(s string) bool { return s != "" && !slices.Contains(supported, s) })
+		return slices.ContainsFunc(value.Strings(), func(s string) bool { return s != "" && !slices.Contains(supported, strings.ToLower(s)) })
 	}
 }
 
