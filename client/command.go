@@ -1,0 +1,107 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// A runnerCaller is a [Backend] that has its own way to wait for a runner.
+type runnerCaller interface {
+	Runner(ctx context.Context, c job.Command) (job.Return, error)
+}
+
+// Wheel runs a wheel function, such as "key.list_all". Its failure is a [*job.CommandError].
+func (c *Client) Wheel(ctx context.Context, cmd job.Command) (payload.Raw, error) {
+	cmd.Auth = cmp.Or(cmd.Auth, c.cfg.Auth)
+	return c.backend.Wheel(ctx, cmd)
+}
+
+// Runner runs a runner, such as "manage.up", and waits for it. Its failure is a
+// [*job.CommandError], which comes with the Return. Nothing shows whether a runner
+// is still at work, so ctx should have a deadline; that gives an [*UnknownError].
+func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error) {
+	cmd.Auth = cmp.Or(cmd.Auth, c.cfg.Auth)
+	call := c.awaitRunner
+	if own, ok := c.backend.(runnerCaller); ok {
+		call = own.Runner
+	}
+	r, err := call(ctx, cmd)
+	switch {
+	case err != nil:
+		return r, err
+	case !r.Success:
+		return r, &job.CommandError{Fun: cmd.Fun, Value: r.Value}
+	}
+	return r, nil
+}
+
+func (c *Client) awaitRunner(ctx context.Context, cmd job.Command) (job.Return, error) {
+	sub, err := c.backend.Subscribe(ctx, "salt/run/*/ret") // the master chooses the jid
+	if err != nil {
+		return job.Return{}, err
+	}
+	defer sub.Close()
+	jid, err := c.backend.StartRunner(ctx, cmd)
+	if err != nil {
+		return job.Return{}, err
+	}
+	for {
+		e, err := sub.Next(ctx)
+		from, _ := e.Data.Get("cmd").Text()
+		switch {
+		case errors.Is(err, event.ErrGap):
+			if data := c.storedRunner(ctx, jid); data != nil {
+				return runnerReturn(cmd, jid, data), nil
+			}
+		case err != nil:
+			return job.Return{}, &UnknownError{JID: jid, Err: err}
+		case e.Tag == "salt/run/"+jid+"/ret" && from != "_minion_event":
+			return c.wholeRunner(ctx, runnerReturn(cmd, jid, e.Data), cmd)
+		}
+	}
+}
+
+// wholeRunner replaces a result that the bus has trimmed, or that our master has redacted there.
+func (c *Client) wholeRunner(ctx context.Context, r job.Return, cmd job.Command) (job.Return, error) {
+	trimmed := contains(r.Value, event.Trimmed)
+	if !trimmed && !contains(r.Value, event.Redacted) {
+		return r, nil
+	}
+	for pause := 10 * time.Millisecond; ; pause *= 2 {
+		if data := c.storedRunner(ctx, r.JID); data != nil {
+			return runnerReturn(cmd, r.JID, data), nil
+		} else if !trimmed {
+			return r, nil
+		} else if pause > c.cfg.GatherTimeout/2 {
+			return r, unknown(ErrTrimmed)
+		}
+		select {
+		case <-ctx.Done():
+			return r, &UnknownError{JID: r.JID, Err: ctx.Err()}
+		case <-time.After(pause):
+		}
+	}
+}
+
+// storedRunner returns a runner's last event, which the job cache keeps as the master's return.
+func (c *Client) storedRunner(ctx context.Context, jid string) payload.Raw {
+	record, _ := c.backend.Lookup(ctx, jid)
+	if len(record.Returns) == 0 {
+		return nil
+	}
+	return record.Returns[0].Value
+}
+
+func runnerReturn(cmd job.Command, jid string, data payload.Raw) job.Return {
+	r := job.Return{JID: jid, Fun: cmd.Fun, Args: data.Get("fun_args"), Value: data.Get("return"), Success: data.Get("success").Truthy(), Raw: data}
+	if code, _ := data.Get("retcode").Int(); !r.Success {
+		r.Retcode = cmp.Or(int(code), 1)
+	}
+	return r
+}

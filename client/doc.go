@@ -1,0 +1,27 @@
+// Package client runs jobs on a Salt master and says what became of each minion.
+//
+//	run, err := c.Start(ctx, job.Request{Target: target.Glob("web*"), Fun: "disk.usage"})
+//	for r, err := range client.Results[map[string]Usage](ctx, run) {
+//		// err ends the run; r.Err tells a failed function from a silent minion
+//	}
+//
+// # Back ends
+//
+// A [Client] works the same on each [Backend]: a [Local] for a master on this
+// host, a *master.Master in this process, and a *saltapi.Remote for another host.
+//
+// # Jobs
+//
+// [Client.Start] chooses the jid, listens, and then publishes, at most once.
+// [Results] streams the outcomes and [Collect] gathers them. [Client.StartBatch]
+// and [Client.StartSubset] spare part of the fleet, and [Client.Attach] follows a
+// job that is already under way. Read the results of states into a [StateRun].
+//
+// A minion that is quiet for the request's Timeout is asked whether it still runs
+// the job, and is waited for as long as it does. The context sets the deadline.
+//
+// # The master's own functions
+//
+// [Client.Runner] and [Client.Wheel] call them by name. [Client.Keys] and the
+// methods beside it manage minions' keys.
+package client

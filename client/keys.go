@@ -1,0 +1,121 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/saltwire/saltwire/internal/refusal"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// KeyList has the ids of a master's keys, by state.
+type KeyList struct {
+	Accepted []string `json:"minions,omitempty"`
+	Pending  []string `json:"minions_pre,omitempty"`
+	Rejected []string `json:"minions_rejected,omitempty"`
+	// Denied ids have offered a key other than the one that the master has.
+	Denied []string `json:"minions_denied,omitempty"`
+}
+
+// KeyPair is a minion's key, as PEM.
+type KeyPair struct {
+	Public  string `json:"pub"`
+	Private string `json:"priv"`
+}
+
+// String leaves out the private key.
+func (k KeyPair) String() string { return k.Public }
+
+func (c *Client) wheelInto(ctx context.Context, result any, fun string, kwargs map[string]any) error {
+	value, err := c.Wheel(ctx, job.Command{Fun: fun, Kwargs: kwargs})
+	if err != nil {
+		return err
+	}
+	return value.Decode(result)
+}
+
+// Keys lists the minions' keys.
+func (c *Client) Keys(ctx context.Context) (KeyList, error) {
+	var list KeyList
+	err := c.wheelInto(ctx, &list, "key.list_all", nil)
+	return list, err
+}
+
+// AcceptKey accepts a pending key. Like the methods beside it, it takes an id and
+// never a pattern, and gives [ErrNoKey] if that has no key to act on. A key that
+// is accepted already is no error.
+func (c *Client) AcceptKey(ctx context.Context, id string) error {
+	return c.changeKey(ctx, "key.accept_dict", id, func(has KeyList) (KeyList, bool) {
+		return KeyList{Pending: has.Pending}, has.Accepted != nil
+	})
+}
+
+// RejectKey rejects a pending or an accepted key.
+func (c *Client) RejectKey(ctx context.Context, id string) error {
+	return c.changeKey(ctx, "key.reject_dict", id, func(has KeyList) (KeyList, bool) {
+		return KeyList{Pending: has.Pending, Accepted: has.Accepted}, has.Rejected != nil
+	})
+}
+
+// DeleteKey deletes all of an id's keys.
+func (c *Client) DeleteKey(ctx context.Context, id string) error {
+	return c.changeKey(ctx, "key.delete_dict", id, func(has KeyList) (KeyList, bool) { return has, false })
+}
+
+// changeKey lists the keys first, since Salt reports success for one that is not there.
+func (c *Client) changeKey(ctx context.Context, fun, id string, choose func(has KeyList) (from KeyList, done bool)) error {
+	all, err := c.Keys(ctx)
+	if err != nil {
+		return err
+	}
+	only := func(ids []string) []string {
+		if slices.Contains(ids, id) {
+			return []string{id}
+		}
+		return nil
+	}
+	from, done := choose(KeyList{only(all.Accepted), only(all.Pending), only(all.Rejected), only(all.Denied)})
+	if len(slices.Concat(from.Accepted, from.Pending, from.Rejected, from.Denied)) == 0 {
+		if done {
+			return nil
+		}
+		return fmt.Errorf("%s %q: %w", fun, id, ErrNoKey)
+	}
+	kwargs := map[string]any{"match": from}
+	if fun == "key.reject_dict" {
+		kwargs["include_accepted"] = true
+	}
+	return c.wheelInto(ctx, new(payload.Raw), fun, kwargs)
+}
+
+// Fingerprint returns that of an id's accepted, pending or rejected key.
+func (c *Client) Fingerprint(ctx context.Context, id string) (string, error) {
+	var prints map[string]map[string]string
+	glob := strings.NewReplacer("[", "[[]", ",", "?").Replace(id)
+	if err := c.wheelInto(ctx, &prints, "key.finger", map[string]any{"match": glob}); err != nil {
+		return "", err
+	}
+	for _, state := range []string{"minions", "minions_pre", "minions_rejected"} {
+		if fingerprint := prints[state][id]; fingerprint != "" {
+			return fingerprint, nil
+		}
+	}
+	return "", fmt.Errorf("key.finger %q: %w", id, ErrNoKey)
+}
+
+// GenerateKey has the master make and accept a key for a new minion. An id that
+// has one already is [job.ErrConflict].
+func (c *Client) GenerateKey(ctx context.Context, id string) (KeyPair, error) {
+	if err := job.CheckMinionID(id); err != nil {
+		return KeyPair{}, fmt.Errorf("%w: %w", job.ErrInvalid, err)
+	}
+	var pair KeyPair
+	err := c.wheelInto(ctx, &pair, "key.gen_accept", map[string]any{"id_": id})
+	if err == nil && pair.Private == "" {
+		err = refusal.Reword(job.ErrConflict, fmt.Sprintf("%q has a key already", id))
+	}
+	return pair, err
+}

@@ -1,0 +1,45 @@
+package client
+
+import (
+	"log/slog"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/saltconfig/links"
+	"github.com/saltwire/saltwire/transport"
+)
+
+// LoadConfig reads the file "master" in Salt's configuration folder, as the salt
+// command does. It returns what [NewLocal] and [New] need. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, Config, error) {
+	c, err := saltconfig.Load(dir, saltconfig.Master)
+	if err != nil {
+		return LocalConfig{}, Config{}, err
+	}
+	host := strings.Trim(c.String("interface", "0.0.0.0"), "[]")
+	switch host {
+	case "0.0.0.0":
+		host = "127.0.0.1"
+	case "::":
+		host = "::1"
+	}
+	local := LocalConfig{
+		Addr:      net.JoinHostPort(host, strconv.Itoa(c.Int("ret_port", 4506))),
+		Transport: transport.ClientConfig{Protocol: links.Protocol(c, links.Name(c)), Logger: logger},
+		Bus:       links.MasterBus(c), Events: event.ClientConfig{Logger: logger},
+		CacheDir: c.CacheDir(), HashType: c.HashType(), Owner: c.String("user", ""),
+		OrderMasters: c.Bool("order_masters", false) || c.Saltwire().Has("syndics"),
+		Nodegroups:   c.Nodegroups(), ExternalAuth: c.Raw("external_auth"),
+	}
+	if local.Transport.Protocol.Traits().TLS {
+		local.Transport.TLS = c.ClientTLS()
+	}
+	cfg := Config{
+		Timeout: c.Seconds("timeout", 0), GatherTimeout: c.Seconds("gather_job_timeout", 0), SyndicWait: c.Seconds("syndic_wait", 0),
+		Logger: logger,
+	}
+	return local, cfg, c.Err()
+}

@@ -1,0 +1,136 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+)
+
+// prober is the part of a watch that asks quiet minions whether they still run the
+// job. It works in rounds, and gives up after one in which none has said so.
+type prober struct {
+	due       time.Time            // of the next round, or of the end of this one
+	asking    bool                 // whether a round is under way
+	running   map[string]time.Time // who has shown signs of work in this round
+	deaf      bool                 // whether answers may have been missed in this round
+	prefix    string               // of the probes' jids
+	sent      int
+	awaySince time.Time // when the master first took no probe
+	refusal   error     // why the master will take none
+}
+
+func (w *watch) gatherTimeout() time.Duration {
+	window := w.c.cfg.GatherTimeout
+	if option, ok := w.request.Options.Get("gather_job_timeout"); ok {
+		raw, _ := payload.Marshal(option)
+		if seconds, _ := raw.Float(); seconds > 0 {
+			window = time.Duration(min(seconds, 1e6) * float64(time.Second))
+		}
+	}
+	if w.syndics {
+		window += w.c.cfg.SyndicWait
+	}
+	return window
+}
+
+func (w *watch) sawRunning(id string) {
+	if w.asking {
+		w.running[id] = time.Now()
+	}
+}
+
+func (w *watch) missedAnswers() { w.deaf = true }
+
+func (w *watch) isProbe(jid string) bool { return w.prefix != "" && strings.HasPrefix(jid, w.prefix) }
+
+func (w *watch) takeAnswer(id string, answer payload.Raw) {
+	works := answer.Kind() == payload.KindMap && answer.Truthy()
+	if works || w.ids[id] == relaying {
+		w.expect([]string{id})
+	}
+	if works {
+		w.sawRunning(id)
+	}
+}
+
+// ask publishes saltutil.find_job, under a jid of the form that Salt's unique_jid gives.
+func (w *watch) ask(ctx context.Context, whom target.Target) error {
+	if w.prefix == "" {
+		w.prefix = w.request.JID + "_" + strconv.Itoa(100_000+rand.IntN(900_000))
+	}
+	w.sent++
+	w.c.probes.Add(1)
+	probe := job.Request{
+		Target: whom, Fun: "saltutil.find_job", Args: []any{w.request.JID}, JID: w.prefix + strconv.Itoa(w.sent),
+		Timeout: w.c.cfg.GatherTimeout, Auth: w.request.Auth, User: w.request.User,
+	}
+	ctx, cancel := context.WithTimeout(ctx, w.c.cfg.MaxOutage)
+	defer cancel()
+	_, err := w.c.backend.Publish(ctx, probe)
+	return err
+}
+
+// nextRound ends a round or starts one, and reports whether the wait is over.
+func (w *watch) nextRound(ctx context.Context) (over bool, err error) {
+	if w.asking {
+		return w.endRound(ctx), nil
+	}
+	whom := target.List(w.with(awaited)...)
+	if !w.syndicsBy.IsZero() { // there may be minions that we have not heard of
+		whom = w.request.Target
+	}
+	began := time.Now()
+	err = w.ask(ctx, whom)
+	if ctx.Err() != nil {
+		return true, context.Cause(ctx)
+	}
+	if err != nil && retry.Classify(err) != retry.Permanent {
+		return w.waitForMaster(began, err)
+	}
+	w.refusal, w.awaySince = err, time.Time{}
+	w.asking, w.deaf, w.running, w.due = true, false, map[string]time.Time{}, time.Now().Add(w.gatherTimeout())
+	return false, nil
+}
+
+func (w *watch) waitForMaster(began time.Time, err error) (over bool, _ error) {
+	if w.awaySince.IsZero() {
+		w.awaySince = began
+	}
+	away := time.Since(w.awaySince)
+	if away < w.c.cfg.MaxOutage {
+		w.due = time.Now().Add(min(away+100*time.Millisecond, 5*time.Second, w.c.cfg.MaxOutage-away))
+		return false, nil
+	} else if !errors.Is(err, ErrUnreachable) {
+		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	return true, err
+}
+
+func (w *watch) endRound(ctx context.Context) (over bool) {
+	w.asking = false
+	var latest time.Time
+	for id, at := range w.running {
+		if w.ids[id] == awaited && at.After(latest) {
+			latest = at
+		}
+	}
+	if w.deaf || !latest.IsZero() {
+		w.due = latest.Add(w.request.Timeout)
+		return false
+	}
+	w.catchUp(ctx) // a bus can lose an event and show no gap
+	if time.Now().Before(w.syndicsBy) {
+		w.due = w.syndicsBy
+		return false
+	}
+	return true
+}
