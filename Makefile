@@ -31,6 +31,10 @@ interop:
 soak: tools
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 ./...
 
+# Measures us beside Salt, and redraws the chart. It takes about half an hour.
+bench:
+	go run ./internal/bench -chart docs/performance.svg
+
 # Static starter binaries in bin/.
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./examples/...

@@ -38,20 +38,29 @@ func (n *Node) Usage() Usage {
 	return u
 }
 
-// groupMembers returns the CPU time of each live process of a group but its guard.
+// groupMembers returns the CPU time of each live process of a group but its guard,
+// and of their descendants in other groups.
 func groupMembers(id int) map[string]time.Duration {
-	members := map[string]time.Duration{}
 	group := strconv.Itoa(id)
+	// After the name come state, parent and group; utime, stime, cutime and cstime are 11 to 14.
+	live := map[string][]string{}
 	entries, _ := os.ReadDir("/proc")
 	for _, entry := range entries {
-		pid := entry.Name()
-		if pid[0] < '0' || pid[0] > '9' || pid == group {
-			continue
+		if pid := entry.Name(); pid[0] >= '0' && pid[0] <= '9' && pid != group {
+			stat, _ := os.ReadFile("/proc/" + pid + "/stat")
+			fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+			if len(fields) >= 18 && (fields[0] != "Z" || fields[17] != "1") {
+				live[pid] = fields
+			}
 		}
-		stat, _ := os.ReadFile("/proc/" + pid + "/stat")
-		// After the name come state, parent and group; utime, stime, cutime and cstime are 11 to 14.
-		fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
-		if len(fields) < 18 || fields[2] != group || fields[0] == "Z" && fields[17] == "1" {
+	}
+	members := map[string]time.Duration{}
+	for pid, fields := range live {
+		ancestor := fields
+		for ancestor != nil && ancestor[2] != group {
+			ancestor = live[ancestor[1]]
+		}
+		if ancestor == nil {
 			continue
 		}
 		for _, field := range fields[11:15] {
