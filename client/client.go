@@ -13,7 +13,6 @@ import (
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -31,8 +30,8 @@ type Backend interface {
 	Lookup(ctx context.Context, jid string) (job.Record, error)
 	// StartRunner starts a runner, whose result is the event salt/run/<jid>/ret.
 	StartRunner(ctx context.Context, c job.Command) (jid string, err error)
-	// Wheel runs a wheel function. Its failure is a [*job.CommandError].
-	Wheel(ctx context.Context, c job.Command) (payload.Raw, error)
+	// Wheel runs a wheel function. Its failure is a [*job.CommandError], beside the return.
+	Wheel(ctx context.Context, c job.Command) (job.Return, error)
 	// Login trades a password for a token, Token looks one up, and Logout ends it.
 	Login(ctx context.Context, c job.Credentials) (eauth.Token, error)
 	Token(ctx context.Context, value string) (eauth.Token, error)

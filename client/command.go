@@ -16,8 +16,9 @@ type runnerCaller interface {
 	Runner(ctx context.Context, c job.Command) (job.Return, error)
 }
 
-// Wheel runs a wheel function, such as "key.list_all". Its failure is a [*job.CommandError].
-func (c *Client) Wheel(ctx context.Context, cmd job.Command) (payload.Raw, error) {
+// Wheel runs a wheel function, such as "key.list_all". Its failure is a
+// [*job.CommandError], which comes with the Return.
+func (c *Client) Wheel(ctx context.Context, cmd job.Command) (job.Return, error) {
 	cmd.Auth = cmp.Or(cmd.Auth, c.cfg.Auth)
 	return c.backend.Wheel(ctx, cmd)
 }
@@ -27,21 +28,9 @@ func (c *Client) Wheel(ctx context.Context, cmd job.Command) (payload.Raw, error
 // is still at work, so ctx should have a deadline; that gives an [*UnknownError].
 func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error) {
 	cmd.Auth = cmp.Or(cmd.Auth, c.cfg.Auth)
-	call := c.awaitRunner
 	if own, ok := c.backend.(runnerCaller); ok {
-		call = own.Runner
+		return own.Runner(ctx, cmd)
 	}
-	r, err := call(ctx, cmd)
-	switch {
-	case err != nil:
-		return r, err
-	case !r.Success:
-		return r, &job.CommandError{Fun: cmd.Fun, Value: r.Value}
-	}
-	return r, nil
-}
-
-func (c *Client) awaitRunner(ctx context.Context, cmd job.Command) (job.Return, error) {
 	sub, err := c.backend.Subscribe(ctx, "salt/run/*/ret") // the master chooses the jid
 	if err != nil {
 		return job.Return{}, err
@@ -57,33 +46,33 @@ func (c *Client) awaitRunner(ctx context.Context, cmd job.Command) (job.Return, 
 		switch {
 		case errors.Is(err, event.ErrGap):
 			if data := c.storedRunner(ctx, jid); data != nil {
-				return runnerReturn(cmd, jid, data), nil
+				return cmd.Result(jid, data)
 			}
 		case err != nil:
 			return job.Return{}, &UnknownError{JID: jid, Err: err}
 		case e.Tag == "salt/run/"+jid+"/ret" && from != "_minion_event":
-			return c.wholeRunner(ctx, runnerReturn(cmd, jid, e.Data), cmd)
+			return c.wholeRunner(ctx, cmd, jid, e.Data)
 		}
 	}
 }
 
 // wholeRunner replaces a result that the bus has trimmed, or that our master has redacted there.
-func (c *Client) wholeRunner(ctx context.Context, r job.Return, cmd job.Command) (job.Return, error) {
-	trimmed := contains(r.Value, event.Trimmed)
-	if !trimmed && !contains(r.Value, event.Redacted) {
-		return r, nil
+func (c *Client) wholeRunner(ctx context.Context, cmd job.Command, jid string, data payload.Raw) (job.Return, error) {
+	trimmed := contains(data, event.Trimmed)
+	if !trimmed && !contains(data.Get("return"), event.Redacted) {
+		return cmd.Result(jid, data)
 	}
 	for pause := 10 * time.Millisecond; ; pause *= 2 {
-		if data := c.storedRunner(ctx, r.JID); data != nil {
-			return runnerReturn(cmd, r.JID, data), nil
+		if stored := c.storedRunner(ctx, jid); stored != nil {
+			return cmd.Result(jid, stored)
 		} else if !trimmed {
-			return r, nil
+			return cmd.Result(jid, data)
 		} else if pause > c.cfg.GatherTimeout/2 {
-			return r, unknown(ErrTrimmed)
+			return job.Return{}, &UnknownError{JID: jid, Err: ErrTrimmed}
 		}
 		select {
 		case <-ctx.Done():
-			return r, &UnknownError{JID: r.JID, Err: ctx.Err()}
+			return job.Return{}, &UnknownError{JID: jid, Err: ctx.Err()}
 		case <-time.After(pause):
 		}
 	}
@@ -96,12 +85,4 @@ func (c *Client) storedRunner(ctx context.Context, jid string) payload.Raw {
 		return nil
 	}
 	return record.Returns[0].Value
-}
-
-func runnerReturn(cmd job.Command, jid string, data payload.Raw) job.Return {
-	r := job.Return{JID: jid, Fun: cmd.Fun, Args: data.Get("fun_args"), Value: data.Get("return"), Success: data.Get("success").Truthy(), Raw: data}
-	if code, _ := data.Get("retcode").Int(); !r.Success {
-		r.Retcode = cmp.Or(int(code), 1)
-	}
-	return r
 }

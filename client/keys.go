@@ -30,11 +30,11 @@ type KeyPair struct {
 func (k KeyPair) String() string { return k.Public }
 
 func (c *Client) wheelInto(ctx context.Context, result any, fun string, kwargs map[string]any) error {
-	value, err := c.Wheel(ctx, job.Command{Fun: fun, Kwargs: kwargs})
+	r, err := c.Wheel(ctx, job.Command{Fun: fun, Kwargs: kwargs})
 	if err != nil {
 		return err
 	}
-	return value.Decode(result)
+	return r.Value.Decode(result)
 }
 
 // Keys lists the minions' keys.

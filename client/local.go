@@ -140,21 +140,20 @@ func (l *Local) StartRunner(ctx context.Context, c job.Command) (jid string, err
 }
 
 // Wheel implements [Backend].
-func (l *Local) Wheel(ctx context.Context, c job.Command) (payload.Raw, error) {
+func (l *Local) Wheel(ctx context.Context, c job.Command) (job.Return, error) {
 	reply, err := l.operate(ctx, l.slow, c.Auth, "", func(auth *job.Credentials) (payload.Raw, error) {
 		c.Auth = auth
 		return c.WheelLoad()
 	})
-	switch data := reply.Get("data"); {
-	case err != nil:
-		return nil, err
-	case data.Get("return") == nil:
-		return nil, unexpected(reply)
-	case !data.Get("success").Truthy():
-		return nil, &job.CommandError{Fun: c.Fun, Value: data.Get("return")}
-	default:
-		return data.Get("return"), nil
+	if err != nil {
+		return job.Return{}, err
 	}
+	data := reply.Get("data")
+	jid, _ := data.Get("jid").Text()
+	if jid == "" {
+		return job.Return{}, unexpected(reply)
+	}
+	return c.Result(jid, data)
 }
 
 // operate sends a command. Nil credentials mean the user's key, which a master

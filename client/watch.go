@@ -151,24 +151,19 @@ func (w *watch) follow(ctx context.Context, yield func(outcome) bool) error {
 
 // step deals with one event or one timer, and reports whether the wait is over.
 func (w *watch) step(ctx context.Context) (over bool, err error) {
+	complete := w.awaiting == 0 && len(w.ids) > 0
+	if complete && w.syndicsBy.IsZero() {
+		return true, nil
+	}
 	wake := w.due
-	if w.awaiting == 0 && len(w.ids) > 0 {
-		if w.syndicsBy.IsZero() {
-			return true, nil
-		}
+	if complete {
 		wake = w.syndicsBy
 	}
-	if !w.lookupAt.IsZero() && w.lookupAt.Before(wake) {
+	lookup := !w.lookupAt.IsZero() && w.lookupAt.Before(wake)
+	if lookup {
 		wake = w.lookupAt
 	}
-	if ctx.Err() != nil {
-		return true, context.Cause(ctx)
-	}
-	wait, cancel := context.WithDeadline(ctx, wake)
-	e, err := w.sub.Next(wait)
-	expired := wait.Err() != nil
-	cancel()
-	switch now := time.Now(); {
+	switch e, err := w.next(ctx, wake); {
 	case err == nil:
 		w.take(ctx, e)
 	case errors.Is(err, event.ErrGap):
@@ -176,16 +171,32 @@ func (w *watch) step(ctx context.Context) (over bool, err error) {
 		w.missedAnswers()
 	case ctx.Err() != nil:
 		return true, context.Cause(ctx)
-	case !expired:
+	case !errors.Is(err, errWake):
 		return true, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	case !w.lookupAt.IsZero() && !now.Before(w.lookupAt):
+	case lookup:
 		w.catchUp(ctx)
-	case w.awaiting == 0 && len(w.ids) > 0:
+	case complete:
 		return true, nil
 	default:
 		return w.nextRound(ctx)
 	}
 	return false, nil
+}
+
+var errWake = errors.New("a timer is due")
+
+// next prefers what has arrived to any deadline, so that a slow reader makes no minion silent.
+func (w *watch) next(ctx context.Context, wake time.Time) (event.Event, error) {
+	if !w.sub.Ready() {
+		wait, cancel := context.WithDeadline(ctx, wake)
+		defer cancel()
+		if e, err := w.sub.Next(wait); err == nil || !errors.Is(err, wait.Err()) {
+			return e, err
+		} else if !w.sub.Ready() {
+			return e, errWake
+		}
+	}
+	return w.sub.Next(context.WithoutCancel(ctx))
 }
 
 // finish gives every minion that is still awaited its outcome.

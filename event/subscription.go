@@ -80,6 +80,13 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	return Event{}, ctx.Err()
 }
 
+// Ready reports whether Next would return without waiting.
+func (s *Subscription) Ready() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.head < len(s.queue) || s.err != nil
+}
+
 // Events yields what Next returns. It goes on after a [*GapError] and stops
 // after any other error. The subscription's own Close ends it without one.
 func (s *Subscription) Events(ctx context.Context) iter.Seq2[Event, error] {

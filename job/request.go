@@ -132,6 +132,18 @@ func (c Command) RunnerLoad() (payload.Raw, error) { return c.load("runner") }
 // WheelLoad returns the command as the master's wheel command takes it, credentials included.
 func (c Command) WheelLoad() (payload.Raw, error) { return c.load("wheel") }
 
+// Result reads the data of the command's last event, or of the reply to a wheel
+// command. A failure gives a [*CommandError] beside the return, whose Minion is empty.
+func (c Command) Result(jid string, data payload.Raw) (Return, error) {
+	r := Return{JID: jid, Fun: c.Fun, Args: data.Get("fun_args"), Value: data.Get("return"), Success: data.Get("success").Truthy(), Raw: data}
+	if r.Success {
+		return r, nil
+	}
+	code, _ := data.Get("retcode").Int()
+	r.Retcode = cmp.Or(int(code), 1)
+	return r, &CommandError{Fun: c.Fun, Value: r.Value}
+}
+
 func (c Command) load(cmd string) (payload.Raw, error) {
 	call, err := NewCall(c.Fun, c.Args, nil)
 	if err != nil {

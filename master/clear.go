@@ -100,8 +100,7 @@ func (m *Master) serveWheel(ctx context.Context, r *channel.Request) (payload.Ra
 	if err != nil {
 		return m.refuseCommand(ctx, r, err)
 	}
-	value, err := m.execute(ctx, c)
-	data := new(payload.Builder).Copy(c.header(), "fun_args").Text("tag", c.tag()).Raw("return", value).Bool("success", err == nil).Build()
+	data := c.wheelData(m.execute(ctx, c))
 	return new(payload.Builder).Text("tag", c.tag()).Raw("data", data).Build(), nil
 }
 

@@ -64,22 +64,24 @@ func (m *Master) StartRunner(ctx context.Context, c job.Command) (jid string, er
 	return m.startRunner(ctx, load)
 }
 
-// Wheel runs a wheel function and returns its result. A function that fails gives a [*job.CommandError].
-func (m *Master) Wheel(ctx context.Context, c job.Command) (payload.Raw, error) {
+// Wheel runs a wheel function. One that fails gives a [*job.CommandError] beside its return.
+func (m *Master) Wheel(ctx context.Context, c job.Command) (job.Return, error) {
 	c.Auth = m.orOwner(c.Auth, "")
 	load, err := c.WheelLoad()
 	if err != nil {
-		return nil, err
+		return job.Return{}, err
 	}
 	command, err := m.command(ctx, kindWheel, load)
 	if err != nil {
-		return nil, err
+		return job.Return{}, err
 	}
 	value, err := m.execute(ctx, command)
-	if err != nil {
-		return nil, err
-	}
-	return value, nil
+	return c.Result(command.jid, command.wheelData(value, err))
+}
+
+// wheelData is the data of the reply to a wheel command.
+func (c command) wheelData(value payload.Raw, err error) payload.Raw {
+	return new(payload.Builder).Copy(c.header(), "fun_args").Text("tag", c.tag()).Raw("return", value).Bool("success", err == nil).Build()
 }
 
 func (m *Master) startRunner(ctx context.Context, load payload.Raw) (string, error) {

@@ -147,7 +147,7 @@ func TestOperatorsAreHeldToTheirRulesAndLeaveNoSecrets(t *testing.T) {
 	if _, err := r.Publish(t.Context(), job.Request{Target: target.Glob("a"), Fun: "cmd.run", Options: payload.Map{{Key: "auth_list", Value: []string{"test.*"}}}}); !errors.Is(err, job.ErrDenied) {
 		t.Errorf("rules passed down by a syndic: %v", err)
 	}
-	private, _ := must(r.Wheel(t.Context(), job.Command{Fun: "key.gen"})).Get("priv").Text()
+	private, _ := must(r.Wheel(t.Context(), job.Command{Fun: "key.gen"})).Value.Get("priv").Text()
 	seen := r.runner("jobs.list_jobs") + fmt.Sprint(r.events())
 	check(t, fs.WalkDir(os.DirFS(dir), "jobs", func(path string, _ fs.DirEntry, err error) error {
 		content, _ := os.ReadFile(dir + "/" + path)
@@ -221,7 +221,8 @@ func TestRunnersAndWheel(t *testing.T) {
 			words := strings.Fields(c[1])
 			words[0] = strings.ReplaceAll(words[0], "\x00", " ")
 			args, kwargs := job.ParseWords(words)
-			value, err := r.Wheel(t.Context(), job.Command{Fun: c[0], Args: args, Kwargs: kwargs})
+			ret, err := r.Wheel(t.Context(), job.Command{Fun: c[0], Args: args, Kwargs: kwargs})
+			value := ret.Value
 			if value.String() != c[2] && fmt.Sprint(err) != c[2] {
 				t.Errorf("%s %s: %s, %v", c[0], c[1], value, err)
 			}
