@@ -19,6 +19,9 @@ type Request struct {
 	// Load is the whole request, a map, without the fields that prove the sender.
 	Load payload.Raw
 	Addr net.Addr
+	// Done, if a handler of a harmless request sets it, is called once the result has
+	// been sealed. The handler may then use the result's memory again.
+	Done func()
 }
 
 // A Handler answers one request. Its context ends when the sender hangs up. After

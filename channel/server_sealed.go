@@ -97,7 +97,9 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelo
 	request := &Request{Cmd: p.cmd, Minion: p.id, Load: p.rest, Addr: peer.Addr()}
 	var result payload.Raw
 	if route.Harmless != nil && route.Harmless(request) {
-		result, err = route.Handler(ctx, request)
+		if result, err = route.Handler(ctx, request); request.Done != nil {
+			defer request.Done()
+		}
 	} else {
 		result, err = s.replays.once(ctx, e.load, func() (payload.Raw, error) { return route.Handler(ctx, request) })
 	}

@@ -90,7 +90,7 @@ type busCodec struct{ stream *transport.Stream }
 func (busCodec) Ping() []byte { return nil }
 
 // Frame need not copy: a request is written before the call that sends it returns.
-func (busCodec) Frame(frame, _ []byte) []byte { return frame }
+func (busCodec) Frame(frame, _ []byte) (first, second []byte) { return nil, frame }
 
 func (c busCodec) Read() (transport.Message, error) {
 	envelope, err := c.readEnvelope()

@@ -81,13 +81,19 @@ func (m *Master) serveChunk(ctx context.Context, r *channel.Request) (payload.Ra
 	}
 	// The chunk is read straight into the reply, behind a bin header whose length is filled in afterwards.
 	const bin32 = 0xc6
-	head := append(payload.AppendString(payload.AppendMapHeader(nil, 2), "data"), bin32, 0, 0, 0, 0)
-	reply, dest, err := m.cfg.Files.AppendChunk(ctx, head, env, name, offset, chunkSize)
+	reply, _ := m.chunks.Get().(*[]byte)
+	if reply == nil {
+		reply = new([]byte)
+	}
+	r.Done = func() { m.chunks.Put(reply) }
+	head := append(payload.AppendString(payload.AppendMapHeader((*reply)[:0], 2), "data"), bin32, 0, 0, 0, 0)
+	filled, dest, err := m.cfg.Files.AppendChunk(ctx, head, env, name, offset, chunkSize)
 	if err != nil {
 		return orMissing(missing, err)
 	}
-	binary.BigEndian.PutUint32(reply[len(head)-4:], uint32(len(reply)-len(head)))
-	return payload.AppendString(payload.AppendString(reply, "dest"), dest), nil
+	binary.BigEndian.PutUint32(filled[len(head)-4:], uint32(len(filled)-len(head)))
+	*reply = payload.AppendString(payload.AppendString(filled, "dest"), dest)
+	return *reply, nil
 }
 
 func (m *Master) serveList(ctx context.Context, r *channel.Request) (payload.Raw, error) {

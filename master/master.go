@@ -42,6 +42,7 @@ type Master struct {
 
 	publishing, running, compiling limit
 	mineLocks                      stripes
+	chunks                         sync.Pool // of *[]byte, for replies with file content
 	markedSyndics                  sync.Map
 
 	life    context.Context // ends with the master

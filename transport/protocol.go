@@ -58,8 +58,9 @@ type Codec interface {
 	// Read returns the next message, which the caller then owns. It answers
 	// the peer's pings itself, through Stream.Control.
 	Read() (Message, error)
-	// Frame returns new bytes that carry a request, a reply or a hello.
-	Frame(body, tag []byte) []byte
+	// Frame returns the bytes that carry a request, a reply or a hello, in two
+	// parts, so that the second can be body itself and need no copy.
+	Frame(body, tag []byte) (first, second []byte)
 	// Ping returns a frame that the peer answers promptly, or nil if there is
 	// none for this connection.
 	Ping() []byte

@@ -206,7 +206,7 @@ func (s *PublishServer) receive(p *Peer, sub *subscriber, m Message) error {
 			checked.Wait()
 		}
 		if m.Tag != nil {
-			p.link.sendControl(p.link.codec.Frame(nil, m.Tag))
+			p.link.sendControl(slices.Concat(p.link.codec.Frame(nil, m.Tag)))
 		}
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -189,7 +190,7 @@ func (f *feed) confirm(ctx context.Context, hello []byte) error {
 	l := f.link
 	switch {
 	case hello != nil:
-		err := f.roundTrip(ctx, l.codec.Frame(hello, nil), helloGrace)
+		err := f.roundTrip(ctx, slices.Concat(l.codec.Frame(hello, nil)), helloGrace)
 		if errors.Is(err, errNoReply) {
 			return nil
 		} else if errors.Is(err, io.EOF) {

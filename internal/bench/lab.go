@@ -65,6 +65,7 @@ func (l *lab) newMaster(options saltlab.Options) *saltlab.Master {
 		self, err := os.Executable()
 		l.check(err)
 		m.Program = self
+		l.t.Cleanup(func() { m.Stop() })
 	}
 	return m
 }

@@ -112,7 +112,7 @@ func measureLists(l *lab, size int) {
 	})
 	list("List %d keys", size, func() (payload.Raw, error) {
 		all, err := backend.Wheel(l.ctx, job.Command{Fun: "key.list_all"})
-		return all.Get("minions"), err
+		return all.Value.Get("minions"), err
 	})
 	list("List %d jobs", size, func() (payload.Raw, error) {
 		r, err := c.Runner(l.ctx, job.Command{Fun: "jobs.list_jobs", Kwargs: map[string]string{"search_function": "test.ping"}})

@@ -57,14 +57,14 @@ type codec struct {
 
 func (c *codec) Ping() []byte { return nil }
 
-func (c *codec) Frame(body, head []byte) []byte {
+func (c *codec) Frame(body, head []byte) (first, second []byte) {
 	if head == nil {
 		head = c.head
 	}
 	if len(body) == 0 {
 		body = payload.Nil()
 	}
-	return append(startFrame(head, len(body)), body...)
+	return startFrame(head, 0), body
 }
 
 func (c *codec) Read() (transport.Message, error) {

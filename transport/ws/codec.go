@@ -23,7 +23,9 @@ func (c *codec) client() bool {
 	return c.role == transport.Requester || c.role == transport.Subscriber
 }
 
-func (c *codec) Frame(body, _ []byte) []byte { return newFrame(opBinary, body, c.client()) }
+func (c *codec) Frame(body, _ []byte) (first, second []byte) {
+	return newFrame(opBinary, body, c.client()), nil
+}
 
 // Ping returns nil on the request port, where Salt answers a ping only while it
 // waits for a message.

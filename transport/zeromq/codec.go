@@ -28,17 +28,14 @@ var (
 )
 
 func appendFrame(dst []byte, flags byte, body []byte) []byte {
-	if len(body) > math.MaxUint8 {
-		dst = binary.BigEndian.AppendUint64(append(dst, flags|flagLong), uint64(len(body)))
-	} else {
-		dst = append(dst, flags, byte(len(body)))
-	}
-	return append(dst, body...)
+	return append(appendHeader(dst, flags, len(body)), body...)
 }
 
-// lastFrame returns a whole message: the frames of route, and then body.
-func lastFrame(route, body []byte) []byte {
-	return appendFrame(append(make([]byte, 0, len(route)+longHeader+len(body)), route...), 0, body)
+func appendHeader(dst []byte, flags byte, size int) []byte {
+	if size > math.MaxUint8 {
+		return binary.BigEndian.AppendUint64(append(dst, flags|flagLong), uint64(size))
+	}
+	return append(dst, flags, byte(size))
 }
 
 func readHeader(s *transport.Stream) (flags byte, size uint64, err error) {
@@ -69,11 +66,11 @@ type codec struct {
 
 func (c *codec) Ping() []byte { return ping }
 
-func (c *codec) Frame(body, route []byte) []byte {
+func (c *codec) Frame(body, route []byte) (first, second []byte) {
 	if c.role == transport.Requester {
 		route = delimiter
 	}
-	return lastFrame(route, body)
+	return appendHeader(append(make([]byte, 0, len(route)+longHeader), route...), 0, len(body)), body
 }
 
 func (c *codec) Read() (transport.Message, error) {

@@ -51,7 +51,7 @@ func (p protocol) Open(s *transport.Stream, end transport.End) (transport.Codec,
 }
 
 func (p protocol) Publication(msg []byte, ids []string, syndics bool) transport.Publication {
-	pub := transport.Publication{Frame: lastFrame(nil, msg)}
+	pub := transport.Publication{Frame: appendFrame(make([]byte, 0, longHeader+len(msg)), 0, msg)}
 	if !p.filtered {
 		return pub
 	}
