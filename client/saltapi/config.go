@@ -1,0 +1,210 @@
+package saltapi
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/saltconfig"
+)
+
+// Config configures a [Handler].
+type Config struct {
+	// Clients is Salt's netapi_enable_clients: the kinds of command that may run, out
+	// of [Clients]. As in Salt, none may by default.
+	Clients []string
+	// Client has the waits for minions. Its MaxOutage defaults to 15 s here.
+	Client client.Config
+
+	// MaxCalls bounds the calls that are served at once; more get 429. Calls with a
+	// session and those without each have this many places. The default is 256.
+	MaxCalls int
+	// MaxStreams bounds the open event streams. The default is 256.
+	MaxStreams int
+	// MaxBody is the size of the largest request. The default is 1 MiB.
+	MaxBody int64
+
+	// Addresses, if there are any, are the only ones that are served.
+	Addresses []netip.Prefix
+	// UserAddresses, unless it is nil, says from where each user may send a password.
+	// "*" stands for those who are not named.
+	UserAddresses map[string][]netip.Prefix
+	// Origins may send cookies from a browser. Any origin may send a token.
+	Origins []string
+	// NoSessions leaves out /login, /logout, /minions and /jobs.
+	NoSessions bool
+	// WebhookPath replaces "hook".
+	WebhookPath string
+	// InsecureOpenWebhook lets anyone fire events under salt/netapi/hook.
+	InsecureOpenWebhook bool
+	// InsecureEventsForAll gives the event stream also to users without @events.
+	InsecureEventsForAll bool
+
+	// Logger is silent if nil. Calls are logged at the debug level, by route and never by URL.
+	Logger *slog.Logger
+}
+
+// Clients returns the kinds of command that a [Handler] can run.
+func Clients() []string {
+	return []string{"local", "local_async", "local_batch", "local_subset", "runner", "runner_async", "wheel", "wheel_async"}
+}
+
+func (c Config) checked() (Config, error) {
+	for _, name := range c.Clients {
+		if !slices.Contains(Clients(), name) {
+			return c, fmt.Errorf("saltapi: the client %q is none of %s", name, strings.Join(Clients(), ", "))
+		}
+	}
+	if c.MaxCalls < 0 || c.MaxStreams < 0 || c.MaxBody < 0 {
+		return c, errors.New("saltapi: a limit is negative")
+	}
+	c.WebhookPath = cmp.Or(strings.Trim(c.WebhookPath, "/"), "hook")
+	if strings.ContainsAny(c.WebhookPath, "{}%./ \t\r\n") {
+		return c, fmt.Errorf("saltapi: the web hook's path %q is not one plain word", c.WebhookPath)
+	}
+	c.MaxCalls, c.MaxStreams, c.MaxBody = cmp.Or(c.MaxCalls, 256), cmp.Or(c.MaxStreams, 256), cmp.Or(c.MaxBody, 1<<20)
+	c.Client.MaxOutage, c.Client.Logger = cmp.Or(c.Client.MaxOutage, 15*time.Second), cmp.Or(c.Client.Logger, c.Logger)
+	return c, nil
+}
+
+// Site says where a handler is served.
+type Site struct {
+	Addr string
+	// TLS is nil for plain HTTP, which shows passwords and tokens to the network.
+	TLS *tls.Config
+	// Prefix is the path that all routes are under.
+	Prefix string
+	// Logger is silent if nil.
+	Logger *slog.Logger
+}
+
+// Serve runs h until ctx ends, and then returns nil. Calls under way get 503 with their job's jid.
+func (s Site) Serve(ctx context.Context, h http.Handler) error {
+	ln, err := net.Listen("tcp", s.Addr)
+	if err != nil {
+		return err
+	}
+	if prefix := strings.Trim(s.Prefix, "/"); prefix != "" {
+		h = http.StripPrefix("/"+prefix, h)
+	}
+	log := logs.Limited(s.Logger)
+	server := &http.Server{
+		Handler: h, TLSConfig: s.TLS, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: ioTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	log.InfoContext(ctx, "serving salt-api", "addr", ln.Addr(), "tls", s.TLS != nil)
+	failed := make(chan error, 1)
+	go func() {
+		if s.TLS != nil {
+			failed <- server.ServeTLS(ln, "", "")
+		} else {
+			failed <- server.Serve(ln)
+		}
+	}()
+	select {
+	case err := <-failed:
+		return errors.Join(err, server.Close())
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
+	defer cancel()
+	_ = server.Shutdown(grace) // Close takes the rest
+	_ = server.Close()
+	<-failed
+	return nil
+}
+
+// LoadConfig reads rest_cherrypy and netapi_enable_clients from the master's
+// configuration in dir. It leaves Config.Client to [client.LoadConfig]. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (Config, Site, error) {
+	c, err := saltconfig.Load(dir, saltconfig.Master)
+	if err != nil {
+		return Config{}, Site{}, err
+	}
+	if !c.Has("rest_cherrypy") {
+		return Config{}, Site{}, fmt.Errorf("%s has no section rest_cherrypy", c.File())
+	}
+	rest, own := c.Sub("rest_cherrypy"), c.Saltwire()
+	cfg := Config{
+		Clients:  c.Strings("netapi_enable_clients"),
+		MaxCalls: own.Int("api_max_calls", 0), MaxStreams: own.Int("api_max_streams", 0), MaxBody: int64(rest.Int("max_request_body_size", 0)),
+		Addresses: loadAddresses(rest, "authorized_ips"), Origins: rest.Strings("cors_origin"), NoSessions: !rest.Bool("enable_sessions", true),
+		WebhookPath: rest.String("webhook_url", ""), InsecureOpenWebhook: rest.Bool("webhook_disable_auth", false),
+		InsecureEventsForAll: c.Bool("events_insecure_auth", false), Logger: logger,
+	}
+	if slices.Contains(cfg.Clients, "ssh") {
+		c.Unsupported("netapi_enable_clients", "the client ssh is salt-ssh, which is Python")
+		cfg.Clients = slices.DeleteFunc(cfg.Clients, func(name string) bool { return name == "ssh" })
+	}
+	for _, option := range []string{"app", "static"} {
+		if rest.Has(option) {
+			rest.Unsupported(option, "mount an http.FileServer beside the Handler")
+		}
+	}
+	if users := rest.Sub("api_acl").Sub("users"); len(users.Names()) > 0 {
+		cfg.UserAddresses = map[string][]netip.Prefix{}
+		for _, name := range users.Names() {
+			cfg.UserAddresses[name] = loadAddresses(users, name)
+		}
+	}
+	site := Site{
+		Addr:   net.JoinHostPort(strings.Trim(rest.String("host", "0.0.0.0"), "[]"), strconv.Itoa(rest.Int("port", 8000))),
+		Prefix: rest.String("root_prefix", ""), Logger: logger,
+	}
+	if !rest.Bool("disable_ssl", false) {
+		site.TLS = loadTLS(rest)
+	}
+	return cfg, site, c.Err()
+}
+
+func loadAddresses(c *saltconfig.Config, option string) []netip.Prefix {
+	var prefixes []netip.Prefix
+	for _, text := range c.Strings(option) {
+		if text == "*" {
+			prefixes = append(prefixes, netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("::/0"))
+		} else if addr, err := netip.ParseAddr(text); err == nil {
+			prefixes = append(prefixes, netip.PrefixFrom(addr, addr.BitLen()))
+		} else if prefix, err := netip.ParsePrefix(text); err == nil {
+			prefixes = append(prefixes, prefix)
+		} else {
+			c.Errorf(option, "%q is neither an address nor a network", text)
+		}
+	}
+	return prefixes
+}
+
+func loadTLS(rest *saltconfig.Config) *tls.Config {
+	if !rest.Has("ssl_crt") || !rest.Has("ssl_key") {
+		rest.Errorf("ssl_crt", "set it and ssl_key, or else disable_ssl")
+		return nil
+	}
+	read := func(option string) []byte {
+		if !rest.Has(option) {
+			return nil
+		}
+		pem, err := os.ReadFile(rest.String(option, ""))
+		if pem, _ = withoutBOM(pem); err != nil {
+			rest.Errorf(option, "%w", err)
+		}
+		return append(pem, '\n')
+	}
+	pair, err := tls.X509KeyPair(append(read("ssl_crt"), read("ssl_chain")...), read("ssl_key"))
+	if err != nil {
+		rest.Errorf("ssl_crt", "%w", err)
+	}
+	return &tls.Config{Certificates: []tls.Certificate{pair}}
+}
