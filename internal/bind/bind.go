@@ -3,15 +3,19 @@
 // Fields take positional arguments in their order, and keywords by name. The tag
 // "salt" marks a field as "required", as the slice of remaining positional
 // arguments ("args"), or as the map of remaining keywords ("kwargs"). A field that
-// gets no argument keeps its value.
+// gets no argument takes the value in its tag "default", read as a command-line word,
+// or else keeps its own.
 package bind
 
 import (
+	"cmp"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
+	"unicode"
 
+	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/internal/structs"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -24,6 +28,8 @@ type Signature struct {
 	Positional int
 	// Args and Kwargs take what is left over. Each may be nil.
 	Args, Kwargs *structs.Field
+
+	defaults map[string]payload.Raw
 }
 
 // Of returns the signature of a struct type.
@@ -31,8 +37,15 @@ func Of(t reflect.Type) (*Signature, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("arguments must be a struct, not %s", t)
 	}
-	s := new(Signature)
+	s := &Signature{defaults: map[string]payload.Raw{}}
 	for _, field := range structs.Of(t) {
+		if word, ok := field.Tag.Lookup("default"); ok {
+			value, err := payload.Marshal(saltyaml.Word(word))
+			if err = cmp.Or(err, set(reflect.New(t).Elem(), &field, value)); err != nil {
+				return nil, fmt.Errorf("the default of %s.%s: %w", t, field.Name, err)
+			}
+			s.defaults[field.Key] = value
+		}
 		switch role := field.Tag.Get("salt"); role {
 		case "args":
 			s.Args = &field
@@ -48,6 +61,37 @@ func Of(t reflect.Type) (*Signature, error) {
 	}
 	return s, nil
 }
+
+// Name returns a parameter's name as a caller writes it: its tag, or its Go name in snake case.
+func Name(field *structs.Field) string {
+	if field.Tagged {
+		return field.Key
+	}
+	var name strings.Builder
+	letters := []rune(field.Key)
+	for i, r := range letters {
+		endsAcronym := i+1 < len(letters) && unicode.IsLower(letters[i+1]) && string(letters[i+1:]) != "s"
+		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(letters[i-1]) || endsAcronym) {
+			name.WriteByte('_')
+		}
+		name.WriteRune(unicode.ToLower(r))
+	}
+	return name.String()
+}
+
+// Default returns the value of a parameter that gets no argument, or nil if it is required.
+func (s *Signature) Default(field *structs.Field) payload.Raw {
+	if value, ok := s.defaults[field.Key]; ok || required(field) {
+		return value
+	}
+	zero, _ := payload.Marshal(reflect.Zero(field.Type).Interface())
+	if zero == nil {
+		return payload.Nil()
+	}
+	return zero
+}
+
+func required(field *structs.Field) bool { return field.Tag.Get("salt") == "required" }
 
 // UnknownError lists the keywords that no parameter takes.
 type UnknownError []job.Keyword
@@ -86,7 +130,7 @@ func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword
 			continue
 		}
 		if slices.Contains(given, field) {
-			return fmt.Errorf("got multiple values for argument '%s'", field.Key)
+			return fmt.Errorf("got multiple values for argument '%s'", Name(field))
 		}
 		if err := set(into, field, keyword.Value); err != nil {
 			return err
@@ -97,8 +141,14 @@ func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword
 		return err
 	}
 	for i := range s.Named {
-		if field := &s.Named[i]; field.Tag.Get("salt") == "required" && !slices.Contains(given, field) {
-			return fmt.Errorf("missing the required argument '%s'", field.Key)
+		switch field := &s.Named[i]; {
+		case slices.Contains(given, field):
+		case required(field):
+			return fmt.Errorf("missing the required argument '%s'", Name(field))
+		case s.defaults[field.Key] != nil:
+			if err := set(into, field, s.defaults[field.Key]); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
@@ -121,14 +171,14 @@ func (s *Signature) bindRest(into reflect.Value, rest UnknownError) error {
 func set(into reflect.Value, field *structs.Field, value payload.Raw) error {
 	target, ok := field.In(into)
 	if !ok {
-		return fmt.Errorf("argument '%s' cannot be set", field.Key)
+		return fmt.Errorf("argument '%s' cannot be set", Name(field))
 	}
 	// The salt command has read a word such as 1234 as a number by now.
 	if target.Kind() == reflect.String && value.Kind() == payload.KindInt {
 		value = payload.Text(value.String())
 	}
 	if err := value.Decode(target.Addr().Interface()); err != nil {
-		return fmt.Errorf("argument '%s': %w", field.Key, err)
+		return fmt.Errorf("argument '%s': %w", Name(field), err)
 	}
 	return nil
 }

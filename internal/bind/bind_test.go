@@ -22,6 +22,11 @@ type open struct {
 	Others map[string]int `salt:"kwargs"`
 }
 
+type preset struct {
+	HTTPPort int    `default:"80"`
+	Env      string `default:"base"`
+}
+
 func TestArgumentsBindAsInPython(t *testing.T) {
 	for _, c := range []struct {
 		into        any
@@ -33,7 +38,10 @@ func TestArgumentsBindAsInPython(t *testing.T) {
 		{&strict{}, "a name=b", "got multiple values for argument 'name'"},
 		{&strict{}, "a yes c", "takes 2 positional arguments but 3 were given"},
 		{&strict{}, "a x=1 y=2", "unknown keyword arguments: x, y"},
-		{&strict{}, "a [1]", "argument 'DryRun'"},
+		{&strict{}, "a [1]", "argument 'dry_run'"},
+		{&preset{}, "", "&{80 base}"},
+		{&preset{}, "env=dev", "&{80 dev}"},
+		{&preset{}, "http_port=x", "argument 'http_port'"},
 		{&open{}, "1 2 3 late=4 x=5", "&{1 [2 3] 4 map[x:5]}"},
 	} {
 		args, kwargs := job.ParseWords(strings.Fields(c.words))

@@ -27,7 +27,7 @@ const (
 // ownOptions returns the keys that the saltwire section of a role's file may have.
 func ownOptions(role Role) []string {
 	if role == Minion {
-		return []string{"ignore"}
+		return []string{"ignore", "salt_call"}
 	}
 	return []string{"event_framing", "ignore", "layout", "link_targets", "nats", "pillar_workers", "salt_python", "syndics"}
 }

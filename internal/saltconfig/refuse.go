@@ -100,7 +100,11 @@ func minionRefusals() []refusal {
 		{"disable_modules whitelist_modules providers", on, "the functions are those that the program registers"},
 		{"module_dirs grains_dirs module_executors", on, "Python modules are not loaded"},
 		{"grains_blacklist", on, "grains are not filtered"},
-		{"mine_functions", on, "the mine is not filled on a timer"},
+		{"mine_return_job", on, "updates of the mine are not reported as jobs"},
+		{"pillar_raise_on_missing", on, "pillar.get gives an empty text for a missing key"},
+		{"grains_refresh_every grains_refresh_pre_exec", on, "grains are read at the start and by saltutil.refresh_grains"},
+		{"grains_deep_merge", on, "a grain replaces another of its name whole"},
+		{"cmd_blacklist_glob cmd_whitelist_glob", on, "commands are not filtered; leave cmd.run out, or use middleware"},
 		{"resources", on, "resources are Python modules"},
 		{"pass_to_ext_pillars", on, "no options are sent along with a request for pillar"},
 	}

@@ -1,0 +1,51 @@
+// Minion stands in for salt-minion. It reads Salt's configuration and uses Salt's keys.
+//
+//	minion -c /etc/salt
+//
+// It has the built-in functions and cmd.run. With saltwire: {salt_call: true} in its
+// configuration it hands all others, such as state.apply, to Salt's salt-call.
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/saltwire/saltwire/minion"
+)
+
+func main() {
+	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
+	version := flag.Bool("version", false, "print the version")
+	var level slog.Level
+	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
+	flag.Parse()
+	if info, ok := debug.ReadBuildInfo(); ok && *version {
+		fmt.Println("saltwire minion", info.Main.Version)
+		return
+	}
+	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
+		fmt.Fprintln(os.Stderr, "minion:", err)
+		os.Exit(1)
+	}
+}
+
+func run(dir string, logger *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	cfg, err := minion.LoadConfig(dir)
+	if err != nil {
+		return err
+	}
+	cfg.HostAccess, cfg.Logger = true, logger
+	m, err := minion.New(cfg)
+	if err != nil {
+		return err
+	}
+	return m.Run(ctx)
+}

@@ -1,0 +1,149 @@
+package uplink
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
+)
+
+const (
+	// maxStrikes is how often a load may fail while its master takes others.
+	maxStrikes = 5
+	// Linger is how long deliveries that are under way get after a stop.
+	Linger = 3 * time.Second
+)
+
+// ErrRefused reports a load that a master cannot take, however often it is sent.
+var ErrRefused = errors.New("the master cannot take it")
+
+// A Parcel is a request that is harmless to repeat and must arrive.
+type Parcel struct {
+	Cmd  string
+	Load payload.Raw
+	// Notice, if set, makes a small load to send in place of one that the master cannot take.
+	Notice func(why error) payload.Raw
+	// Hold, if set, is asked before each pause. An error ends the delivery.
+	Hold func() error
+	// Detour, if set, is asked for a link to use in place of one that is down. It may return nil.
+	Detour func() *Link
+}
+
+// Deliver sends a parcel until the master acknowledges it, and returns the reply.
+// It pauses under ctx and sends under sending, which should outlast ctx by [Linger].
+// If it returns ErrRefused, the master has the parcel's notice, if there is one.
+//
+// While the master cannot be reached, only one of the waiting parcels is tried.
+func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, error) {
+	d := delivery{Parcel: p, home: l}
+	defer d.leaveTurn()
+	for loop := l.policy.Loop(); ; {
+		via := d.route()
+		delivered := via.delivered.Load()
+		reply, err := via.Do(sending, p.Cmd, p.Load)
+		if err == nil {
+			via.delivered.Add(1)
+			return reply, nil
+		}
+		if d.hopeless(sending, via, err, delivered) {
+			why := fmt.Errorf("%w: %w", ErrRefused, err)
+			if p.Notice == nil {
+				return nil, why
+			}
+			// The load is kept until this has arrived, as the fault may be the master's after all.
+			if _, err = via.Do(sending, p.Cmd, p.Notice(why)); err == nil {
+				return nil, why
+			}
+		}
+		if err := d.wait(ctx, loop, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+type delivery struct {
+	Parcel
+	home              *Link
+	failures, strikes int
+	knocking          bool
+}
+
+func (d *delivery) route() *Link {
+	if d.failures > 0 && d.Detour != nil && !d.home.Up() {
+		return cmp.Or(d.Detour(), d.home)
+	}
+	return d.home
+}
+
+// reached reports whether a failed request may have come before the master's eyes.
+func reached(err error) bool {
+	if _, plain := errors.AsType[*channel.PlainError](err); plain {
+		return true
+	}
+	return retry.Classify(err) == retry.Unknown
+}
+
+// hopeless reports whether the load itself is why it fails. A master that is down,
+// busy or unable to store says nothing about the load, so a failure counts only
+// with proof that the master works.
+func (d *delivery) hopeless(ctx context.Context, via *Link, err error, deliveredBefore uint64) bool {
+	switch {
+	case errors.Is(err, transport.ErrTooLarge):
+		return true
+	case !reached(err), d.failures == 0, retry.Classify(err) == retry.Wait:
+		return false
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, transport.ErrSilent):
+		if via.delivered.Load() == deliveredBefore {
+			return false
+		}
+	default:
+		if _, err := via.Do(ctx, "_file_envs", nil); err != nil {
+			d.strikes = 0
+			return false
+		}
+	}
+	d.strikes++
+	return d.strikes >= maxStrikes
+}
+
+// wait returns nil when it is time for the next attempt.
+func (d *delivery) wait(ctx context.Context, loop *retry.Loop, cause error) error {
+	l := d.home
+	d.failures++
+	if routine := d.failures == 1 && retry.Classify(cause) == retry.SignIn; routine {
+		return loop.Next(context.WithoutCancel(ctx), cause)
+	}
+	if d.Hold != nil {
+		if err := d.Hold(); err != nil {
+			return err
+		}
+	}
+	if d.failures&(d.failures-1) == 0 && d.failures > 1 && ctx.Err() == nil {
+		l.log.WarnContext(ctx, "held until the master acknowledges it", "command", d.Cmd, "attempts", d.failures, "error", cause)
+	}
+	if reached(cause) {
+		d.leaveTurn()
+	} else if !d.knocking {
+		select {
+		case l.knocking <- struct{}{}:
+			d.knocking = true
+			return nil
+		case <-ctx.Done():
+			return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
+		}
+	}
+	return l.pause(ctx, loop, cause)
+}
+
+func (d *delivery) leaveTurn() {
+	if d.knocking {
+		d.knocking = false
+		<-d.home.knocking
+	}
+}

@@ -1,0 +1,145 @@
+package uplink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+)
+
+// attempts bounds a request whose caller waits for the answer.
+const attempts = 5
+
+// Link is the client of one master. It is safe for concurrent use.
+type Link struct {
+	*channel.Client
+	// Key is our own.
+	Key *crypt.PublicKey
+
+	policy retry.Policy
+	log    *slog.Logger
+	// knocking is the turn to try a master that cannot be reached.
+	knocking  chan struct{}
+	delivered atomic.Uint64
+
+	mu sync.Mutex
+	up bool
+	// next ends when the link next comes up.
+	next context.Context
+	wake context.CancelFunc
+}
+
+func newLink(client *channel.Client, cfg channel.ClientConfig) *Link {
+	return &Link{Client: client, Key: cfg.Identity.Key().Public(), policy: cfg.Retry, log: logs.Limited(cfg.Transport.Logger), knocking: make(chan struct{}, 1)}
+}
+
+// Find returns the position of the link with a client.
+func Find(links []*Link, client *channel.Client) int {
+	return slices.IndexFunc(links, func(l *Link) bool { return l.Client == client })
+}
+
+// SetUp records whether both channels work. Deliveries that pause go on when they do.
+func (l *Link) SetUp(up bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.up = up; up && l.wake != nil {
+		l.wake()
+		l.next, l.wake = nil, nil
+	}
+}
+
+// Up reports whether both channels work.
+func (l *Link) Up() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.up
+}
+
+// pause is loop.Next, cut short when the link comes up.
+func (l *Link) pause(ctx context.Context, loop *retry.Loop, cause error) error {
+	l.mu.Lock()
+	if l.next == nil {
+		l.next, l.wake = context.WithCancel(context.Background())
+	}
+	next := l.next
+	l.mu.Unlock()
+	waiting, stop := context.WithCancel(ctx)
+	defer stop()
+	defer context.AfterFunc(next, stop)()
+	if err := loop.Next(waiting, cause); ctx.Err() != nil || next.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// Ask sends a command that is harmless to repeat, up to five times.
+func (l *Link) Ask(ctx context.Context, cmd string, fields *payload.Builder) (payload.Raw, error) {
+	return l.request(ctx, l.Do, cmd, fields.Build(), true)
+}
+
+// Tell is Ask for a command that must not take effect twice.
+func (l *Link) Tell(ctx context.Context, cmd string, fields *payload.Builder) (payload.Raw, error) {
+	return l.request(ctx, l.Do, cmd, fields.Build(), false)
+}
+
+type doFunc func(ctx context.Context, cmd string, fields payload.Raw) (payload.Raw, error)
+
+func (l *Link) request(ctx context.Context, do doFunc, cmd string, fields payload.Raw, harmless bool) (payload.Raw, error) {
+	loop := l.policy.Loop()
+	for attempt := 1; ; attempt++ {
+		reply, err := do(ctx, cmd, fields)
+		if err == nil || attempt == attempts || !harmless && l.policy.Class(err) == retry.Unknown {
+			return reply, err
+		}
+		if err := loop.Next(ctx, err); err != nil {
+			return nil, err
+		}
+	}
+}
+
+// Pillar reports the grains and returns the pillar. The fields may add to the request, or replace its defaults.
+func (l *Link) Pillar(ctx context.Context, grains, fields payload.Raw) (payload.Raw, error) {
+	load := new(payload.Builder).Raw("grains", grains).Text("ver", "2").Copy(fields)
+	empty := new(payload.Builder).Build()
+	for name, value := range map[string]payload.Raw{"saltenv": nil, "pillarenv": nil, "pillar_override": empty, "extra_minion_data": empty} {
+		if fields.Get(name) == nil {
+			load.Raw(name, value)
+		}
+	}
+	pillar, err := l.request(ctx, l.DoPrivate, "_pillar", load.Build(), true)
+	if err == nil && pillar.Kind() != payload.KindMap {
+		return nil, fmt.Errorf("%s sent %s in place of a pillar (see its log)", l.Addr(), pillar.Kind())
+	}
+	return pillar, err
+}
+
+// Announce fires the start events of a role, "Minion" or "Syndic". The grains may be nil.
+func (l *Link) Announce(ctx context.Context, role, id string, grains payload.Raw, legacy bool) error {
+	name := strings.ToLower(role)
+	tags := []string{"salt/" + name + "/" + id + "/start"}
+	if legacy {
+		tags = slices.Insert(tags, 0, name+"_start")
+	}
+	text := payload.Text(fmt.Sprintf("%s %s started at %s", role, id, time.Now().Format(time.ANSIC)))
+	for _, tag := range tags {
+		if _, err := l.Ask(ctx, "_minion_event", Event(tag, text).Optional("grains", grains)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Event returns the fields of a single _minion_event.
+func Event(tag string, data payload.Raw) *payload.Builder {
+	return new(payload.Builder).Raw("pretag", nil).Raw("data", data).Text("tag", tag)
+}

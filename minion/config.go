@@ -1,0 +1,181 @@
+package minion
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
+)
+
+const defaultRemember = 1024
+
+// Config configures a [Minion]. It needs ID, Masters, and one of Dir, PKIDir, Key
+// and Ephemeral, since a master refuses an id that comes back with a new key.
+type Config struct {
+	ID string
+	// Masters are hosts, each with its request port or else on 4506. The minion works
+	// for all of them at once, unless Failover is set.
+	Masters []string
+	// Failover uses one master at a time, in their order. Failback is how often the
+	// first is then tried again; zero means never.
+	Failover bool
+	Failback time.Duration
+
+	// Dir holds the folders pki and cache, which are the defaults of the next two.
+	Dir string
+	// PKIDir keeps the minion's key and its master's. CacheDir keeps the files of cp.cache_file.
+	PKIDir, CacheDir string
+	// Key is the minion's key. The default is minion.pem in PKIDir, which is made if missing.
+	Key *crypt.PrivateKey
+	// Passphrase protects minion.pem.
+	Passphrase string
+	// Ephemeral lets the minion make a key that it does not keep.
+	Ephemeral bool
+
+	// Suite has the algorithms, which must be the master's.
+	Suite crypt.Suite
+	// Trust says which master to believe. By default it is the first that accepts the
+	// minion, whose key is then pinned in PKIDir.
+	Trust    auth.Trust
+	Security Security
+
+	// Transport defaults to zeromq over the system's network, with Logger.
+	Transport transport.ClientConfig
+	// PublishPort replaces the port that the master announces.
+	PublishPort int
+	// Timeout bounds one attempt at a request. The default is 60 s.
+	Timeout time.Duration
+	// Retry paces connecting, requests and returns.
+	Retry retry.Policy
+
+	// Grains are added to those of the host, and replace any of the same name.
+	Grains map[string]any
+	// GrainSources say where the other grains come from.
+	GrainSources GrainSources
+	// Saltenv is the environment of files, "base" by default. Pillarenv is that of
+	// the pillar; by default the master merges all.
+	Saltenv, Pillarenv string
+	Mine               Mine
+	Announce           Announce
+
+	// HostAccess adds the functions that give a master the run of the host: cmd.run,
+	// cmd.run_all, cp.get_file and cp.push.
+	HostAccess bool
+	// Fallback gets the calls of functions that the minion lacks, such as [SaltCall].
+	Fallback Handler
+	// Middleware wraps every call, the first outermost.
+	Middleware []func(next Handler) Handler
+	Jobs       Jobs
+	Hooks      Hooks
+	// Logger is silent if nil.
+	Logger *slog.Logger
+}
+
+// Security has the rules for messages beyond [Config.Trust].
+type Security struct {
+	// MinVersion is the lowest protocol that a master may speak: 3, the default, or 2.
+	MinVersion int
+	// SignRequests is Salt's minion_sign_messages.
+	SignRequests bool
+	// InsecureUnsignedPublishes takes jobs without checking the master's signature.
+	// Any minion that can tamper with the connection can then send one.
+	InsecureUnsignedPublishes bool
+	// AutosignGrains names the grains that a sign-in shows, in clear, so that the master can accept the key by itself.
+	AutosignGrains []string
+	// Now dates requests, for a master with request_server_ttl. The default is time.Now.
+	Now func() time.Time
+}
+
+// GrainSources are read by [New] and by [Minion.Refresh]. Each replaces the grains
+// of those before it.
+type GrainSources struct {
+	// NoCore leaves out [CoreGrains].
+	NoCore bool
+	// File is a YAML map, like /etc/salt/grains. It may be missing. grains.setval writes to it.
+	File string
+	// Func supplies grains of your own.
+	Func func(context.Context) (map[string]any, error)
+}
+
+// Mine fills the master's mine after connecting, and on a timer.
+type Mine struct {
+	// Functions is Salt's mine_functions. Those in the pillar and the grains are added.
+	Functions payload.Map
+	// Interval defaults to an hour. A negative value leaves it all to mine.update.
+	Interval time.Duration
+}
+
+// Announce shapes the events that say that the minion is there.
+type Announce struct {
+	// Grains names those that go into the start event.
+	Grains []string
+	// Legacy fires minion_start too.
+	Legacy bool
+	// Ping is how often minion_ping is fired. Zero means never.
+	Ping time.Duration
+}
+
+// Jobs bounds the minion's work. A zero field takes its default.
+type Jobs struct {
+	// Max is how many jobs run at once. More wait, and start in order. The functions
+	// that find and end jobs never wait. The default is 256.
+	Max int
+	// QueueBytes bounds the jobs that wait; one more gets a failed return. The default is 32 MiB.
+	QueueBytes int
+	// HeldBytes bounds the returns that wait for a master that does not answer. One
+	// more is replaced by a failed return that says so. The default is 64 MiB.
+	HeldBytes int
+	// Remember is how many of the latest jids are not run again. The default is 1,024.
+	Remember int
+	// Ordered is Salt's multifunc_ordered: a job of several functions returns lists, not maps.
+	Ordered bool
+}
+
+// Hooks are optional. They should be quick, and may be called concurrently.
+type Hooks struct {
+	// OnConnect is told when both channels to a master work, and OnDisconnect when they no longer do.
+	OnConnect    func(master string)
+	OnDisconnect func(master string, err error)
+	// OnJob is told of each job for this minion, once, in order of arrival.
+	OnJob func(job.Job)
+	// OnReturn is told of each return once its fate is known. The error is nil if a
+	// master has acknowledged it, and otherwise says why none has it.
+	OnReturn func(job.Return, error)
+}
+
+func (cfg Config) withDefaults() Config {
+	if cfg.Dir != "" {
+		cfg.PKIDir = cmp.Or(cfg.PKIDir, filepath.Join(cfg.Dir, "pki"))
+		cfg.CacheDir = cmp.Or(cfg.CacheDir, filepath.Join(cfg.Dir, "cache"))
+	}
+	cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, cfg.Logger)
+	cfg.Mine.Interval = cmp.Or(cfg.Mine.Interval, time.Hour)
+	jobs := &cfg.Jobs
+	jobs.Max, jobs.Remember = cmp.Or(jobs.Max, 256), cmp.Or(jobs.Remember, defaultRemember)
+	jobs.QueueBytes, jobs.HeldBytes = cmp.Or(jobs.QueueBytes, 32<<20), cmp.Or(jobs.HeldBytes, 64<<20)
+	return cfg
+}
+
+func (cfg Config) uplink(grains payload.Raw) uplink.Config {
+	return uplink.Config{
+		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "minion_master.pub", Passphrase: cfg.Passphrase, Ephemeral: cfg.Ephemeral,
+		Identity: auth.IdentityConfig{
+			ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.Security.MinVersion,
+			AutosignGrains: pick(grains, cfg.Security.AutosignGrains),
+		},
+		Client: channel.ClientConfig{
+			Transport: cfg.Transport, PublishPort: cfg.PublishPort, Timeout: cfg.Timeout, Retry: cfg.Retry,
+			SignRequests: cfg.Security.SignRequests, InsecureUnsignedPublishes: cfg.Security.InsecureUnsignedPublishes, Now: cfg.Security.Now,
+		},
+	}
+}
