@@ -1,0 +1,11 @@
+// Package salttest gives a test a Salt master, minions and a client, in one line and a
+// few milliseconds. They are the real ones, joined in memory or on loopback.
+//
+//	fleet := salttest.New(t, "web1", "web2")
+//	fleet.Minion("web1").Reply("disk.usage", usage)
+//	fleet.Minion("web2").Freeze()
+//	report, err := codeUnderTest(ctx, fleet.Client)
+//
+// In memory a fleet works under testing/synctest, where delays and timeouts take no time.
+// All of it stops when the test ends.
+package salttest
