@@ -1,0 +1,84 @@
+// Exporter turns a master's events into Prometheus metrics, at /metrics.
+//
+//	exporter -c /etc/salt -listen 127.0.0.1:2112
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"syscall"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/event"
+)
+
+func main() {
+	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
+	addr := flag.String("listen", "127.0.0.1:2112", "the `address` to serve /metrics on")
+	version := flag.Bool("version", false, "print the version")
+	flag.Parse()
+	if info, ok := debug.ReadBuildInfo(); ok && *version {
+		fmt.Println("saltwire exporter", info.Main.Version)
+		return
+	}
+	if err := run(*dir, *addr, slog.New(slog.NewTextHandler(os.Stderr, nil))); err != nil {
+		fmt.Fprintln(os.Stderr, "exporter:", err)
+		os.Exit(1)
+	}
+}
+
+func run(dir, addr string, logger *slog.Logger) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	where, _, err := client.LoadConfig(dir, logger)
+	if err != nil {
+		return err
+	}
+	bus, err := event.NewClient(where.Bus, where.Events)
+	if err != nil {
+		return err
+	}
+	defer bus.Close()
+	sub, err := bus.Subscribe(ctx, "salt/*")
+	if err != nil {
+		return err
+	}
+	ln, err := net.Listen("tcp", addr)
+	if err != nil {
+		return err
+	}
+	registry := prometheus.NewRegistry()
+	m := newMetrics(registry)
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
+	server := &http.Server{Handler: mux, ReadHeaderTimeout: 30 * time.Second}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(ln); stop() }()
+	logger.Info("serving metrics", "addr", ln.Addr())
+	for e, err := range sub.Events(ctx) {
+		switch {
+		case err == nil:
+			m.observe(e)
+		case errors.Is(err, event.ErrGap):
+			m.gaps.Inc()
+		case len(failed) > 0:
+			return <-failed
+		case ctx.Err() == nil:
+			return err
+		}
+	}
+	return nil
+}
