@@ -123,7 +123,17 @@ func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (co
 	if kind == kindRunner && !op.ACL.AllowsRunner(call) || kind == kindWheel && !op.ACL.AllowsWheel(call) {
 		return command{}, fmt.Errorf("%w: %s %.80q for %q", job.ErrDenied, kind, call.Fun, op.Name)
 	}
-	return command{kind, call, m.jids.Next(), op.Name}, nil
+	return command{kind, call, m.unusedJID(ctx), op.Name}, nil
+}
+
+// unusedJID passes over the jids that clients have chosen in the same microsecond.
+func (m *Master) unusedJID(ctx context.Context) string {
+	for {
+		jid := m.jids.Next()
+		if _, err := m.jobs.Job(ctx, jid); err != nil {
+			return jid
+		}
+	}
 }
 
 // commandCall finds the arguments in any of the places where Salt's clients put them.
