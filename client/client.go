@@ -153,9 +153,11 @@ func withJID[T any](c *Client, r job.Request, start func(job.Request) (T, error)
 	if r.JID != "" {
 		return start(r)
 	}
-	for tries := 1; ; tries++ {
-		r.JID = c.jids.Next()
-		if v, err := start(r); !errors.Is(err, job.ErrConflict) || tries == 5 {
+	for stride := 1; ; stride *= 2 {
+		for range stride {
+			r.JID = c.jids.Next()
+		}
+		if v, err := start(r); !errors.Is(err, job.ErrConflict) || stride == 1<<16 {
 			return v, err
 		}
 	}

@@ -1,0 +1,240 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/event"
+	ct "github.com/saltwire/saltwire/internal/clienttest"
+	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/retry"
+)
+
+func on(t *testing.T, backends string, test func(*testing.T, *ct.Rig, ct.Subject)) {
+	for name := range strings.FieldsSeq(backends) {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			synctest.Test(t, func(t *testing.T) {
+				rig := ct.NewRig(t)
+				s := ct.Subject{Backend: rig.Backend(name), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 100}
+				s.Client = ct.Must(client.New(s.Backend, client.Config{}))
+				if test(t, rig, s); s.Stats().Watching != 0 {
+					t.Errorf("runs are left: %+v", s.Stats())
+				}
+			})
+		})
+	}
+}
+
+func TestEveryBackend(t *testing.T) {
+	for _, c := range append(ct.Cases(), ct.Case{Name: "keys", Run: ct.Keys}) {
+		t.Run(c.Name, func(t *testing.T) {
+			on(t, "master local remote", func(t *testing.T, _ *ct.Rig, s ct.Subject) { c.Run(t, s) })
+		})
+	}
+}
+
+func TestALostReplyGivesTheJIDAndNoSecondPublish(t *testing.T) {
+	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		ct.Expect(t, "web1=true")(s.Start(t.Context(), ct.Request("web1", "test.ping")))
+		link := &rig.Requests
+		if strings.HasSuffix(t.Name(), "remote") {
+			link = &rig.HTTP
+		}
+		link.Discard(relay.Down)
+		_, err := s.Start(t.Context(), ct.Request("web1", "check.work", "once"))
+		unknown, ok := errors.AsType[*client.UnknownError](err)
+		if !ok || retry.Classify(err) != retry.Unknown {
+			t.Fatalf("got %v", err)
+		}
+		link.Heal()
+		link.Cut()
+		synctest.Wait()
+		ct.Expect(t, `web1="web1"`)(s.Attach(t.Context(), unknown.JID))
+		if calls := rig.Fleet.Work("once").Calls; calls != 1 {
+			t.Errorf("it ran %d times", calls)
+		}
+	})
+}
+
+func TestARequestThatWaitsForAConnectionIsNotSent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := ct.NewRig(t)
+		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cfg.Transport.Limits.Pool = 1 }), client.Config{}))
+		ct.Must(c.Publish(t.Context(), ct.Request("web1", "test.ping")))
+		rig.Requests.Stall(relay.Down)
+		go func() { _, _ = c.Publish(t.Context(), ct.Request("web1", "test.ping")) }()
+		synctest.Wait()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		_, err := c.Start(ctx, ct.Request("web1", "check.work", "never"))
+		if !errors.Is(err, context.DeadlineExceeded) || retry.Classify(err) == retry.Unknown {
+			t.Errorf("got %v, of the class %v", err, retry.Classify(err))
+		}
+		rig.Requests.Heal()
+		time.Sleep(time.Minute)
+		if rig.Fleet.Work("never").Calls > 0 || c.Stats().Watching > 0 {
+			t.Error("the request was kept")
+		}
+	})
+}
+
+func TestReturnsDuringAGapComeFromTheJobCache(t *testing.T) {
+	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		run := ct.Must(s.Start(t.Context(), ct.Request("web[12]", "check.work", "", 1)))
+		rig.Events.Refuse()
+		rig.Events.Cut()
+		time.Sleep(2 * time.Second)
+		rig.Events.Heal()
+		time.Sleep(20 * time.Second)
+		began := time.Now()
+		ct.Expect(t, `web1="web1" web2="web2"`)(run, nil)
+		if stats := s.Stats(); stats.Recovered != 2 || time.Since(began) > 0 {
+			t.Errorf("got %+v after %v", stats, time.Since(began))
+		}
+	})
+}
+
+func TestARunOutlivesARestartIntoAnotherRelease(t *testing.T) {
+	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		run := ct.Must(s.Start(t.Context(), ct.Request("web1", "check.work", "", 20)))
+		time.Sleep(time.Second)
+		rig.StopMaster()
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			ct.Expect(t, `web1="web1"`)(run, nil)
+		}()
+		time.Sleep(30 * time.Second)
+		rig.StartMaster(event.Prefixed)
+		<-done
+	})
+}
+
+func TestAMasterThatStaysAwayEndsTheRun(t *testing.T) {
+	on(t, "master local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		run := ct.Must(s.Start(t.Context(), ct.Request("web1", "test.sleep", 600)))
+		rig.StopMaster()
+		got, err := ct.Outcomes(t.Context(), run)
+		if ct.Is(t, "the run", err, client.ErrUnreachable); got != "web1=silent" || retry.Classify(err) != retry.Unknown {
+			t.Errorf("got %s, of the class %v", got, retry.Classify(err))
+		}
+		if _, err = s.Start(t.Context(), ct.Request("web1", "test.ping")); err == nil || retry.Classify(err) == retry.Unknown {
+			t.Errorf("a later job: %v", err)
+		}
+	})
+}
+
+func TestAHugeResultArrivesWhole(t *testing.T) {
+	on(t, "local", func(t *testing.T, _ *ct.Rig, s ct.Subject) {
+		values, err := client.Collect[string](t.Context(), ct.Must(s.Start(t.Context(), ct.Request("web1", "check.big", 24<<20))))
+		if err != nil || len(values["web1"]) != 24<<20 {
+			t.Errorf("got %d bytes, %v", len(values["web1"]), err)
+		}
+		ct.Expect(t, "web1=true")(s.Start(t.Context(), ct.Request("web1", "test.ping")))
+	})
+}
+
+func TestATrimmedResultThatIsNotStoredIsFlagged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.NoReturns = true })
+		ct.Expect(t, "web1=trimmed")(ct.Must(client.New(rig.Local(), client.Config{})).Start(t.Context(), ct.Request("web1", "check.big", 2<<20)))
+	})
+}
+
+func TestThousandsOfJobsShareOneBusConnection(t *testing.T) {
+	on(t, "local", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		runs := make([]*client.Run, 2000)
+		for i := range runs {
+			runs[i] = ct.Must(s.Start(t.Context(), ct.Request("web1", "test.ping")))
+		}
+		for _, run := range runs {
+			ct.Expect(t, "web1=true")(run, nil)
+		}
+		if _, total := rig.Events.Connections(); total != 1 {
+			t.Errorf("%d connections", total)
+		}
+	})
+}
+
+func TestABatchKeepsItsPlacesFullAndStopsWithItsReader(t *testing.T) {
+	on(t, "master", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		began := time.Now()
+		_, err := client.Collect[string](t.Context(), ct.Must(s.StartBatch(t.Context(), ct.Request("web*", "check.work", "all", 2), client.Batch{Size: 2, Wait: time.Second})))
+		if took := time.Since(began); err != nil || took != 5*time.Second || rig.Fleet.Work("all").Most != 2 {
+			t.Errorf("took %v, with %+v and %v", took, rig.Fleet.Work("all"), err)
+		}
+		for range client.Results[string](t.Context(), ct.Must(s.StartBatch(t.Context(), ct.Request("web*", "check.work", "one", 1), client.Batch{Size: 1}))) {
+			break
+		}
+		if time.Sleep(time.Minute); rig.Fleet.Work("one").Calls != 1 {
+			t.Errorf("got %+v", rig.Fleet.Work("one"))
+		}
+	})
+}
+
+func TestParseBatch(t *testing.T) {
+	for text, want := range map[string]client.Batch{"3": {Size: 3}, "12.5%": {Percent: 12.5}, "": {}, "0": {}, "-1": {}, "101%": {}, "NaN%": {}, "2x": {}} {
+		if got, err := client.ParseBatch(text); got != want || (err == nil) == (want == client.Batch{}) {
+			t.Errorf("%q: got %+v, %v", text, got, err)
+		}
+	}
+}
+
+func TestAChangedKeyIsReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := ct.NewRig(t)
+		var cache string
+		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cache = cfg.CacheDir }), client.Config{}))
+		ct.Must(c.Publish(t.Context(), ct.Request("web1", "test.ping")))
+		rig.StopMaster()
+		for _, file := range ct.Must(filepath.Glob(filepath.Join(cache, ".*_key"))) {
+			ct.Check(t, os.Remove(file))
+		}
+		rig.StartMaster(event.Bare)
+		synctest.Wait()
+		ct.Must(c.Publish(t.Context(), ct.Request("web1", "test.ping")))
+
+		keyless := rig.Local(func(cfg *client.LocalConfig) { cfg.CacheDir = t.TempDir() })
+		_, err := keyless.Publish(t.Context(), ct.Request("web1", "test.ping"))
+		ct.Is(t, "without a key", err, job.ErrUnauthenticated)
+		ct.Is(t, "without a key", err, fs.ErrNotExist)
+	})
+}
+
+func TestLoadConfig(t *testing.T) {
+	dir := t.TempDir()
+	write := func(text string) { ct.Check(t, os.WriteFile(filepath.Join(dir, "master"), []byte(text), 0o600)) }
+	write("\ufeffret_port: 5506\r\ntransport: TCP\r\ntimeout: 7\r\norder_masters: yes\r\nipc_mode: tcp\r\nreactor: [{a: [b]}]\r\n")
+	local, cfg, err := client.LoadConfig(dir, nil)
+	if err != nil || local.Addr != "127.0.0.1:5506" || local.Transport.Protocol.Name() != "tcp" || !local.OrderMasters ||
+		local.Bus.Pub != "127.0.0.1:4512" || cfg.Timeout != 7*time.Second {
+		t.Errorf("got %+v, %+v, %v", local, cfg, err)
+	}
+	write("timeout: soon\n")
+	if _, _, err := client.LoadConfig(dir, nil); err == nil || !strings.Contains(err.Error(), "timeout") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func BenchmarkPing(b *testing.B) {
+	for _, name := range []string{"master", "local", "remote"} {
+		b.Run(name, func(b *testing.B) {
+			c := ct.Must(client.New(ct.NewRig(b).Backend(name), client.Config{}))
+			b.ReportAllocs()
+			for b.Loop() {
+				ct.Must(client.Collect[bool](b.Context(), ct.Must(c.Start(b.Context(), ct.Request("web1", "test.ping")))))
+			}
+		})
+	}
+}
