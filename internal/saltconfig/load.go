@@ -29,7 +29,7 @@ func ownOptions(role Role) []string {
 	if role == Minion {
 		return []string{"ignore", "salt_call"}
 	}
-	return []string{"event_framing", "ignore", "layout", "link_targets", "nats", "pillar_workers", "salt_python", "syndics"}
+	return []string{"api_max_calls", "api_max_streams", "event_framing", "ignore", "layout", "link_targets", "nats", "pillar_workers", "salt_python", "syndics"}
 }
 
 // Load reads the file of Master or Minion in dir, and the files that it includes.
