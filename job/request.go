@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"math"
@@ -136,11 +137,12 @@ func (c Command) WheelLoad() (payload.Raw, error) { return c.load("wheel") }
 // command. A failure gives a [*CommandError] beside the return, whose Minion is empty.
 func (c Command) Result(jid string, data payload.Raw) (Return, error) {
 	r := Return{JID: jid, Fun: c.Fun, Args: data.Get("fun_args"), Value: data.Get("return"), Success: data.Get("success").Truthy(), Raw: data}
-	if r.Success {
+	// Salt calls it a success when the arguments do not fit the function.
+	if text, _ := r.Value.Bytes(); r.Success && !bytes.HasPrefix(text, []byte("\nPassed invalid arguments: ")) {
 		return r, nil
 	}
 	code, _ := data.Get("retcode").Int()
-	r.Retcode = cmp.Or(int(code), 1)
+	r.Retcode, r.Success = cmp.Or(int(code), 1), false
 	return r, &CommandError{Fun: c.Fun, Value: r.Value}
 }
 
