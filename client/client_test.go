@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -153,7 +154,9 @@ func TestATrimmedResultThatIsNotStoredIsFlagged(t *testing.T) {
 }
 
 func TestThousandsOfJobsShareOneBusConnection(t *testing.T) {
-	on(t, "local", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+	synctest.Test(t, func(t *testing.T) {
+		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs = store.NewMemoryJobs(0) })
+		s := ct.Must(client.New(rig.Local(), client.Config{}))
 		runs := make([]*client.Run, 2000)
 		for i := range runs {
 			runs[i] = ct.Must(s.Start(t.Context(), ct.Request("web1", "test.ping")))

@@ -107,10 +107,12 @@ func (c *Client) Fingerprint(ctx context.Context, id string) (string, error) {
 }
 
 // GenerateKey has the master make and accept a key for a new minion. An id that
-// has one already is [job.ErrConflict].
+// has one already is [job.ErrConflict]. The id must be a host name, since Salt
+// silently drops any other character, and would file the key under what is left.
 func (c *Client) GenerateKey(ctx context.Context, id string) (KeyPair, error) {
-	if err := job.CheckMinionID(id); err != nil {
-		return KeyPair{}, fmt.Errorf("%w: %w", job.ErrInvalid, err)
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-"
+	if job.CheckMinionID(id) != nil || strings.Trim(id, allowed) != "" || strings.HasSuffix(id, ".") {
+		return KeyPair{}, fmt.Errorf("%w: %.80q is not a host name, of letters, digits, dots and hyphens", job.ErrInvalid, id)
 	}
 	var pair KeyPair
 	err := c.wheelInto(ctx, &pair, "key.gen_accept", map[string]any{"id_": id})

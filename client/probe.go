@@ -22,9 +22,10 @@ type prober struct {
 	asking    bool                 // whether a round is under way
 	running   map[string]time.Time // who has shown signs of work in this round
 	deaf      bool                 // whether answers may have been missed in this round
+	heard     bool                 // whether the bus has shown this round's probe, and so is not behind
 	prefix    string               // of the probes' jids
 	sent      int
-	awaySince time.Time // when the master first took no probe
+	awaySince time.Time // since when no probe has got through
 	refusal   error     // why the master will take none
 }
 
@@ -51,6 +52,13 @@ func (w *watch) sawRunning(id string) {
 func (w *watch) missedAnswers() { w.deaf = true }
 
 func (w *watch) isProbe(jid string) bool { return w.prefix != "" && strings.HasPrefix(jid, w.prefix) }
+
+// sawProbe starts a round's time anew, so that a bus that lags takes none of it from the minions.
+func (w *watch) sawProbe() {
+	if w.asking && !w.heard {
+		w.heard, w.awaySince, w.due = true, time.Time{}, time.Now().Add(w.gatherTimeout())
+	}
+}
 
 func (w *watch) takeAnswer(id string, answer payload.Raw) {
 	works := answer.Kind() == payload.KindMap && answer.Truthy()
@@ -82,29 +90,28 @@ func (w *watch) ask(ctx context.Context, whom target.Target) error {
 // nextRound ends a round or starts one, and reports whether the wait is over.
 func (w *watch) nextRound(ctx context.Context) (over bool, err error) {
 	if w.asking {
-		return w.endRound(ctx), nil
+		return w.endRound(ctx)
 	}
 	whom := target.List(w.with(awaited)...)
 	if !w.syndicsBy.IsZero() { // there may be minions that we have not heard of
 		whom = w.request.Target
 	}
-	began := time.Now()
+	if w.awaySince.IsZero() {
+		w.awaySince = time.Now()
+	}
 	err = w.ask(ctx, whom)
 	if ctx.Err() != nil {
 		return true, context.Cause(ctx)
 	}
 	if err != nil && retry.Classify(err) != retry.Permanent {
-		return w.waitForMaster(began, err)
+		return w.waitForMaster(err)
 	}
-	w.refusal, w.awaySince = err, time.Time{}
+	w.refusal, w.heard = err, err != nil // a refused probe has no event
 	w.asking, w.deaf, w.running, w.due = true, false, map[string]time.Time{}, time.Now().Add(w.gatherTimeout())
 	return false, nil
 }
 
-func (w *watch) waitForMaster(began time.Time, err error) (over bool, _ error) {
-	if w.awaySince.IsZero() {
-		w.awaySince = began
-	}
+func (w *watch) waitForMaster(err error) (over bool, _ error) {
 	away := time.Since(w.awaySince)
 	if away < w.c.cfg.MaxOutage {
 		w.due = time.Now().Add(min(away+100*time.Millisecond, 5*time.Second, w.c.cfg.MaxOutage-away))
@@ -115,7 +122,7 @@ func (w *watch) waitForMaster(began time.Time, err error) (over bool, _ error) {
 	return true, err
 }
 
-func (w *watch) endRound(ctx context.Context) (over bool) {
+func (w *watch) endRound(ctx context.Context) (over bool, err error) {
 	w.asking = false
 	var latest time.Time
 	for id, at := range w.running {
@@ -124,13 +131,18 @@ func (w *watch) endRound(ctx context.Context) (over bool) {
 		}
 	}
 	if w.deaf || !latest.IsZero() {
-		w.due = latest.Add(w.request.Timeout)
-		return false
+		w.due, w.awaySince = latest.Add(w.request.Timeout), time.Time{}
+		return false, nil
 	}
 	w.catchUp(ctx) // a bus can lose an event and show no gap
-	if time.Now().Before(w.syndicsBy) {
+	switch {
+	case w.awaiting == 0 && len(w.ids) > 0:
+		return false, nil
+	case !w.heard:
+		return w.waitForMaster(errors.New("its events do not arrive"))
+	case time.Now().Before(w.syndicsBy):
 		w.due = w.syndicsBy
-		return false
+		return false, nil
 	}
-	return true
+	return true, nil
 }

@@ -235,6 +235,8 @@ func (w *watch) take(ctx context.Context, e event.Event) {
 	case jid != w.request.JID:
 		if isReturn && w.isProbe(jid) {
 			w.takeAnswer(id, e.Data.Get("return"))
+		} else if rest == "new" && w.isProbe(jid) {
+			w.sawProbe()
 		}
 	case rest == "new":
 		w.expect(listed(e, "minions"))

@@ -23,6 +23,7 @@ type script struct {
 	bus     *event.Bus
 	receipt job.Receipt
 	answers map[string]string // to probes, by minion
+	mute    bool              // whether publishes have no event
 	timers  sync.WaitGroup
 }
 
@@ -35,6 +36,9 @@ func (s *script) Lookup(context.Context, string) (job.Record, error) {
 }
 
 func (s *script) Publish(_ context.Context, r job.Request) (job.Receipt, error) {
+	if !s.mute {
+		s.fire(0, "salt/job/"+r.JID+"/new", `{}`)
+	}
 	for id, answer := range s.answers {
 		if r.Fun == "saltutil.find_job" {
 			s.fire(0, "salt/job/"+r.JID+"/ret/"+id, fmt.Sprintf(`{"jid":%q,"id":%q,"return":%s}`, r.JID, id, answer))
@@ -72,6 +76,7 @@ func TestWhenARunEnds(t *testing.T) {
 		target  string
 		receipt job.Receipt
 		answers map[string]string
+		mute    bool
 		cues    []cue
 		want    string
 		second  int
@@ -85,6 +90,8 @@ func TestWhenARunEnds(t *testing.T) {
 		"strangers and repeats":         {receipt: one, cues: []cue{returns(1, "b"), returns(2, "b"), returns(3, "a")}, want: "a=true b=true", second: 3},
 		"an unreadable return":          {receipt: one, cues: []cue{{1, "salt/job/J/ret/a", `{}`}, returns(2, "a")}, want: "a=true", second: 2},
 		"another job with the prefix":   {receipt: one, cues: []cue{{1, "salt/job/J2/ret/a", `{"jid":"J2","id":"a","return":1}`}}, want: "a=silent", second: 15},
+		"a bus that lags":               {receipt: one, mute: true, cues: []cue{returns(40, "a")}, want: "a=true", second: 40},
+		"a bus that is dead":            {receipt: one, mute: true, want: "a=silent", second: 75, err: client.ErrUnreachable},
 		"a minion's own event": {
 			receipt: one, cues: []cue{{1, "salt/job/J/ret/a", `{"cmd":"_minion_event","jid":"J","id":"a","return":1}`}}, want: "a=silent", second: 15,
 		},
@@ -105,7 +112,7 @@ func TestWhenARunEnds(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				s := &script{bus: event.NewBus(event.BusConfig{}), receipt: c.receipt, answers: c.answers}
+				s := &script{bus: event.NewBus(event.BusConfig{}), receipt: c.receipt, answers: c.answers, mute: c.mute}
 				defer s.timers.Wait()
 				r := ct.Request("*", "test.ping")
 				if r.JID = "J"; c.target != "" {

@@ -258,12 +258,14 @@ func manyJobs(t *testing.T, s Subject) {
 
 // Keys tests the management of keys. It makes the master rotate its own, so run it after the other cases.
 func Keys(t *testing.T, s Subject) {
-	const id = "new[1]" // as a glob, it would not match itself
+	const id = "new-1"
 	ctx := t.Context()
+	_, err := s.GenerateKey(ctx, "new_1")
+	Is(t, "an id that Salt would change", err, job.ErrInvalid)
 	if pair := Must(s.GenerateKey(ctx, id)); !strings.Contains(pair.Private, "PRIVATE KEY") || !strings.Contains(pair.Public, "PUBLIC KEY") {
 		t.Errorf("got the public key %q", pair.Public)
 	}
-	_, err := s.GenerateKey(ctx, id)
+	_, err = s.GenerateKey(ctx, id)
 	Is(t, "a second key", err, job.ErrConflict)
 	if fingerprint, err := s.Fingerprint(ctx, id); err != nil || strings.Count(fingerprint, ":") != 31 {
 		t.Errorf("got %q, %v", fingerprint, err)

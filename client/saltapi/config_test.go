@@ -1,0 +1,44 @@
+package saltapi_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/saltwire/saltwire/client/saltapi"
+	ct "github.com/saltwire/saltwire/internal/clienttest"
+)
+
+func TestLoadConfig(t *testing.T) {
+	load := func(text string) (saltapi.Config, saltapi.Site, error) {
+		dir := t.TempDir()
+		ct.Check(t, os.WriteFile(filepath.Join(dir, "master"), []byte(text), 0o600))
+		return saltapi.LoadConfig(dir, nil)
+	}
+	cfg, site, err := load(`
+netapi_enable_clients: [local]
+saltwire: {api_max_calls: 9}
+rest_cherrypy:
+  host: 127.0.0.1
+  disable_ssl: true
+  authorized_ips: [127.0.0.1, 192.0.2.0/24]
+  api_acl: {users: {alice: ['*'], bob: []}}
+`)
+	if _, named := cfg.UserAddresses["bob"]; err != nil || site.Addr != "127.0.0.1:8000" || site.TLS != nil || cfg.MaxCalls != 9 ||
+		len(cfg.Addresses) != 2 || len(cfg.UserAddresses["alice"]) != 2 || !named {
+		t.Errorf("got %+v, %+v, %v", cfg, site, err)
+	}
+	for text, cause := range map[string]string{
+		"timeout: 5":                  "no section rest_cherrypy",
+		"rest_cherrypy: {port: 8000}": "disable_ssl",
+		"rest_cherrypy: {ssl_crt: missing.crt, ssl_key: missing.key}":        "missing.crt",
+		"rest_cherrypy: {disable_ssl: true, authorized_ips: [localhost]}":    "localhost",
+		"rest_cherrypy: {disable_ssl: true, static: /srv}":                   "static",
+		"rest_cherrypy: {disable_ssl: true}\nnetapi_enable_clients: ['ssh']": "salt-ssh",
+	} {
+		if _, _, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}
