@@ -26,6 +26,7 @@ type Session struct {
 	epoch    *epoch
 	token    atomic.Pointer[[sha256.Size]byte] // digest of the token that last passed
 	replyKey atomic.Pointer[replyKey]
+	keys     atomic.Pointer[encryptedKeys]
 	signIn   atomic.Pointer[answered]
 }
 
@@ -38,6 +39,26 @@ type replyKey struct {
 	alg     crypt.Encryption
 	cipher  *crypt.Cipher
 	wrapped []byte
+}
+
+type encryptedKeys struct {
+	alg            crypt.Encryption
+	fleet, session []byte
+}
+
+// encryptedKeys returns both symmetric keys under the minion's RSA key. They serve for every sign-in.
+func (s *Session) encryptedKeys(alg crypt.Encryption) (*encryptedKeys, error) {
+	if k := s.keys.Load(); k != nil && k.alg == alg {
+		return k, nil
+	}
+	fleet, fleetErr := s.Key.Encrypt(alg, s.epoch.fleet.KeyString())
+	session, sessionErr := s.Key.Encrypt(alg, s.Cipher.KeyString())
+	if err := errors.Join(fleetErr, sessionErr); err != nil {
+		return nil, err
+	}
+	k := &encryptedKeys{alg, fleet, session}
+	s.keys.Store(k)
+	return k, nil
 }
 
 func (s *Session) keep() {
@@ -104,7 +125,7 @@ func (a *Authority) Session(ctx context.Context, id string) (*Session, error) {
 	return e.session(id, key)
 }
 
-// Open opens a request that is sealed with a minion's session key. The key from
+// Open opens, in place, a request that is sealed with a minion's session key. The key from
 // before a rotation works for ten more minutes, so requests under way are not lost;
 // no other minion ever had it. An error that does not wrap [ErrStale] or one of
 // package payload is a store's.
@@ -113,10 +134,10 @@ func (a *Authority) Open(ctx context.Context, id string, sealed payload.Raw) (*S
 	if err != nil {
 		return nil, nil, err
 	}
-	load, err := s.Cipher.Open(sealed, "")
+	load, err := s.Cipher.OpenInPlace(sealed, "")
 	if before := s.epoch.recent(); before != nil && errors.Is(err, crypt.ErrDecrypt) {
 		if s, err = before.session(id, s.Key); err == nil {
-			load, err = s.Cipher.Open(sealed, "")
+			load, err = s.Cipher.OpenInPlace(sealed, "")
 		}
 	}
 	if errors.Is(err, crypt.ErrDecrypt) {

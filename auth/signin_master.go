@@ -171,13 +171,12 @@ func (a *Authority) welcome(r *request, s *Session, publishPort int) (payload.Ra
 		return a.sign(r, inner.Bytes("master_ephemeral", answer.Share).Bytes("master_ephemeral_sig", answer.Signature).
 			Bytes("aes_wrap", answer.Fleet).Bytes("session_wrap", answer.Session))
 	}
-	fleet, fleetErr := r.key.Encrypt(r.Encryption, s.epoch.fleet.KeyString())
-	session, sessionErr := r.key.Encrypt(r.Encryption, s.Cipher.KeyString())
+	keys, keysErr := s.encryptedKeys(r.Encryption)
 	proof, proofErr := s.epoch.proof()
-	if err := errors.Join(fleetErr, sessionErr, proofErr); err != nil {
+	if err := errors.Join(keysErr, proofErr); err != nil {
 		return nil, fmt.Errorf("encrypt keys for %q: %w", r.MinionID, err)
 	}
-	inner.Bytes("aes", fleet).Bytes("session", session).Bytes("sig", proof)
+	inner.Bytes("aes", keys.fleet).Bytes("session", keys.session).Bytes("sig", proof)
 	// A token that does not open was made for another master's key. The minion will say so.
 	if r.token != nil {
 		if secret, err := a.cfg.Key.Decrypt(r.Encryption, r.token); err == nil {

@@ -1,8 +1,11 @@
 package channel
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/payload"
@@ -80,16 +83,24 @@ type inner struct {
 	id               string
 	hasID            bool
 	token, signature []byte
-	sent             payload.Raw
+	sent             int64
 	// rest is the load without nonce, token and signature, in its order.
 	rest payload.Raw
 }
 
+// parseInner takes the fields of proof out of load, in place.
 func parseInner(load payload.Raw) (in inner, err error) {
 	if load.Kind() != payload.KindMap {
 		return in, fmt.Errorf("the load is %s, not a map", load.Kind())
 	}
-	rest := new(payload.Builder).Grow(len(load))
+	start := 1 // past the map's header
+	switch load[0] {
+	case msgpcode.Map16:
+		start = 3
+	case msgpcode.Map32:
+		start = 5
+	}
+	end, kept := start, 0
 	for key, value := range load.Fields() {
 		name, isText := key.Bytes()
 		text, _ := value.Bytes()
@@ -98,15 +109,15 @@ func parseInner(load payload.Raw) (in inner, err error) {
 			in.nonce = string(text)
 			continue
 		case "tok":
-			in.token = text
+			in.token = bytes.Clone(text)
 			continue
 		case "sig":
-			in.signature = text
+			in.signature = bytes.Clone(text)
 			continue
 		case "cmd":
 			in.cmd = string(text)
 		case "ts":
-			in.sent = value
+			in.sent, _ = value.Int()
 		case "id":
 			if in.hasID && in.id != string(text) {
 				return in, errors.New("the load names two ids")
@@ -117,11 +128,15 @@ func parseInner(load payload.Raw) (in inner, err error) {
 		if !isText {
 			return in, fmt.Errorf("a key of the load is %s, not text", key.Kind())
 		}
-		rest.Entry(key, value)
+		end += copy(load[end:], key)
+		end += copy(load[end:], value)
+		kept++
 	}
 	if in.nonce != "" && len(in.nonce) != crypt.NonceLength {
 		return in, fmt.Errorf("the nonce does not have %d characters", crypt.NonceLength)
 	}
-	in.rest = rest.Build()
+	header := payload.AppendMapHeader(make([]byte, 0, 5), kept)
+	in.rest = load[start-len(header) : end : end]
+	copy(in.rest, header)
 	return in, nil
 }

@@ -58,7 +58,7 @@ func (c *Client) do(ctx context.Context, g grant, cmd string, fields payload.Raw
 	if err != nil {
 		return nil, err
 	}
-	result, err := g.Session.Open(reply, nonce)
+	result, err := g.Session.OpenInPlace(reply, nonce)
 	if err != nil {
 		return nil, c.unreadable(g, cmd, reply, err)
 	}

@@ -240,7 +240,7 @@ func FuzzRequest(f *testing.F) {
 				t.Errorf("reply: %v", err)
 			}
 		}
-		if p, err := r.server.prove(t.Context(), must(parseEnvelope(with(envelope, "load", g.Session.Seal(in, ""))))); err == nil {
+		if p, err := r.server.prove(t.Context(), new(must(parseEnvelope(with(envelope, "load", g.Session.Seal(in, "")))))); err == nil {
 			if p.rest.Get("id").String() != `"m"` || p.rest.Get("tok") != nil {
 				t.Errorf("a handler would see %s", p.rest)
 			}

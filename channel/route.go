@@ -38,6 +38,9 @@ type Route struct {
 	Harmless func(*Request) bool
 	// Private seals and signs the reply as Salt does a pillar.
 	Private bool
+	// Paced counts the handler's time against [ServerConfig.Intake]. It suits quick
+	// requests that a whole fleet sends at once.
+	Paced bool
 	// Signed applies the server's rules for minions' signatures.
 	Signed bool
 	// Tokenless serves minions of protocol 2 that send no proof with this command.

@@ -1,6 +1,7 @@
 package channel
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,6 +33,10 @@ type ServerConfig struct {
 	// its drop_messages_signature_fail. Without the latter a bad signature is logged.
 	RequireSignatures, DropBadSignatures bool
 
+	// Intake bounds the sealed requests that are being opened, or handled by a paced
+	// route. The others wait unopened, which costs far less memory. The default is 256.
+	Intake int
+
 	// OnRequest, if set, is told the id of each request that has proved it.
 	OnRequest func(minion string)
 	// Logger is silent if nil.
@@ -51,6 +56,7 @@ type Server struct {
 	cfg     ServerConfig
 	log     *slog.Logger
 	replays replays
+	intake  chan struct{}
 	signers chan struct{} // keeps a fleet's pillars from taking every core
 
 	signIns, requests, refused, unanswered atomic.Uint64
@@ -68,6 +74,7 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
 	s := &Server{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
+	s.intake = make(chan struct{}, cmp.Or(max(cfg.Intake, 0), 256))
 	s.signers = make(chan struct{}, cfg.Authority.Workers())
 	s.replays.window = max(replayWindow, cfg.MaxAge)
 	return s, nil
@@ -122,7 +129,8 @@ func (s *Server) serve(ctx context.Context, peer *transport.Peer, msg []byte, pu
 		return refuse(fmt.Errorf("%w: %.80q speaks protocol %d, and minimum_auth_version is %d", auth.ErrVersion, e.id, e.version, lowest))
 	}
 	if e.sealed {
-		return s.serveSealed(ctx, peer, e, publishPort)
+		s.intake <- struct{}{}
+		return s.serveSealed(ctx, peer, &e, publishPort)
 	}
 	if e.load.Kind() != payload.KindMap {
 		return refuse(errEnvelope)

@@ -33,7 +33,7 @@ func blame(err error) error {
 
 // prove is the one place where a request's identity is established. The outer id,
 // the key that sealed the request, the inner id and the token must all agree.
-func (s *Server) prove(ctx context.Context, e envelope) (p proven, err error) {
+func (s *Server) prove(ctx context.Context, e *envelope) (p proven, err error) {
 	var load payload.Raw
 	if e.version < auth.Version {
 		p.cipher, load, err = s.cfg.Authority.OpenShared(ctx, e.load)
@@ -63,14 +63,21 @@ func (s *Server) prove(ctx context.Context, e envelope) (p proven, err error) {
 	if err := p.session.CheckToken(p.token); err != nil {
 		return p, refusal{err}
 	}
-	if sent, _ := p.sent.Int(); s.cfg.MaxAge > 0 && e.version >= auth.Version && sent < time.Now().Add(-s.cfg.MaxAge).Unix() {
+	if s.cfg.MaxAge > 0 && e.version >= auth.Version && p.sent < time.Now().Add(-s.cfg.MaxAge).Unix() {
 		return p, refusal{fmt.Errorf("request of %q is dated %s, beyond request_server_ttl: it is a replay, or a clock is wrong",
-			p.id, time.Unix(sent, 0).UTC().Format(time.RFC3339))}
+			p.id, time.Unix(p.sent, 0).UTC().Format(time.RFC3339))}
 	}
 	return p, nil
 }
 
-func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelope, publishPort int) (payload.Raw, error) {
+// serveSealed gives back the place in s.intake that its caller has taken.
+func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envelope, publishPort int) (payload.Raw, error) {
+	placed := true
+	defer func() {
+		if placed {
+			<-s.intake
+		}
+	}()
 	// A return that has arrived is stored even if its sender has gone.
 	p, err := s.prove(context.WithoutCancel(ctx), e)
 	if _, refused := errors.AsType[refusal](err); refused {
@@ -83,6 +90,9 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelo
 		s.cfg.OnRequest(p.id)
 	}
 	route, known := s.cfg.Sealed[p.cmd]
+	if placed = route.Paced; !placed {
+		<-s.intake
+	}
 	switch {
 	case p.cmd == checkCommand:
 		return s.answerCheck(ctx, p, publishPort)
@@ -115,20 +125,18 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e envelo
 		}
 		return s.sealPrivate(p, e, result)
 	}
-	return p.seal(result), nil
-}
-
-func (p proven) seal(result payload.Raw) payload.Raw {
 	if result == nil {
 		result = payload.Nil()
 	}
-	return p.cipher.Seal(result, p.nonce)
+	return p.cipher.AppendSeal(peer.Lend(len(result)+crypt.SealOverhead), result, p.nonce), nil
 }
+
+func (p proven) seal(result payload.Raw) payload.Raw { return p.cipher.Seal(result, p.nonce) }
 
 func (s *Server) answerCheck(ctx context.Context, p proven, publishPort int) (payload.Raw, error) {
 	current, err := s.cfg.Authority.Session(ctx, p.id)
 	if err != nil || !current.Cipher.Equal(p.cipher) {
-		return p.seal(nil), nil
+		return p.seal(payload.Nil()), nil
 	}
 	return p.seal(payload.AppendInt(nil, int64(publishPort))), nil
 }
@@ -156,7 +164,7 @@ func (s *Server) checkSignature(ctx context.Context, p proven, alg crypt.Signing
 	return nil
 }
 
-func (s *Server) sealPrivate(p proven, e envelope, result payload.Raw) (payload.Raw, error) {
+func (s *Server) sealPrivate(p proven, e *envelope, result payload.Raw) (payload.Raw, error) {
 	if e.version < auth.Version && e.encryption.IsExchange() {
 		return refuse(errors.New("protocol 2 has no key exchange"))
 	}

@@ -155,7 +155,10 @@ func (c *Cipher) appendMAC(dst, data []byte) []byte {
 }
 
 // Decrypt reverses [Cipher.Encrypt]. It leaves the ciphertext as it is.
-func (c *Cipher) Decrypt(ciphertext []byte) ([]byte, error) {
+func (c *Cipher) Decrypt(ciphertext []byte) ([]byte, error) { return c.decrypt(ciphertext, false) }
+
+func (c *Cipher) decrypt(ciphertext []byte, inPlace bool) ([]byte, error) {
+	// GCM would wipe a ciphertext that fails, which another key may yet open.
 	if c.gcm != nil {
 		plain, err := c.gcm.Open(nil, nil, ciphertext, nil)
 		if err != nil {
@@ -167,7 +170,11 @@ func (c *Cipher) Decrypt(ciphertext []byte) ([]byte, error) {
 	if end < aes.BlockSize || !hmac.Equal(c.appendMAC(nil, ciphertext[:end]), ciphertext[end:]) {
 		return nil, ErrDecrypt
 	}
-	plain, ok := decryptCBC(c.block, ciphertext[:aes.BlockSize], ciphertext[aes.BlockSize:end])
+	text := ciphertext[aes.BlockSize:end:end]
+	if !inPlace {
+		text = bytes.Clone(text)
+	}
+	plain, ok := decryptCBC(c.block, ciphertext[:aes.BlockSize], text)
 	if !ok {
 		return nil, ErrDecrypt
 	}
@@ -177,14 +184,32 @@ func (c *Cipher) Decrypt(ciphertext []byte) ([]byte, error) {
 // Seal encrypts a value, and returns the ciphertext as a msgpack bin. A reply
 // is sealed with its request's nonce; anything else with an empty one.
 func (c *Cipher) Seal(value payload.Raw, nonce string) payload.Raw {
+	return c.AppendSeal(make([]byte, 0, len(value)+SealOverhead), value, nonce)
+}
+
+// SealOverhead is the most that sealing adds to a value.
+const SealOverhead = 5 + 2*aes.BlockSize + len(marker) + NonceLength + sha256.Size
+
+// AppendSeal is [Cipher.Seal] into a buffer.
+func (c *Cipher) AppendSeal(dst []byte, value payload.Raw, nonce string) payload.Raw {
 	size := c.encryptedSize(len(marker) + len(nonce) + len(value))
-	return c.appendEncrypted(payload.AppendBytesHeader(make([]byte, 0, size+5), size), marker+nonce, value)
+	return c.appendEncrypted(payload.AppendBytesHeader(dst, size), marker+nonce, value)
 }
 
 // Open reverses [Cipher.Seal], and checks the value as [payload.Parse] does.
 func (c *Cipher) Open(sealed payload.Raw, nonce string) (payload.Raw, error) {
+	return c.open(sealed, nonce, false)
+}
+
+// OpenInPlace is [Cipher.Open] for a caller that is done with sealed once it has opened:
+// the value may take its memory, but for the last 16 bytes. After [ErrDecrypt] it is intact.
+func (c *Cipher) OpenInPlace(sealed payload.Raw, nonce string) (payload.Raw, error) {
+	return c.open(sealed, nonce, true)
+}
+
+func (c *Cipher) open(sealed payload.Raw, nonce string, inPlace bool) (payload.Raw, error) {
 	ciphertext, _ := sealed.Bytes()
-	plain, err := c.Decrypt(ciphertext)
+	plain, err := c.decrypt(ciphertext, inPlace)
 	if err != nil {
 		return nil, err
 	}
@@ -225,12 +250,12 @@ func pad(dst []byte, size int) []byte {
 	return dst
 }
 
-func decryptCBC(block cipher.Block, iv, text []byte) ([]byte, bool) {
-	if len(text) == 0 || len(text)%aes.BlockSize != 0 {
+// decryptCBC works in place.
+func decryptCBC(block cipher.Block, iv, plain []byte) ([]byte, bool) {
+	if len(plain) == 0 || len(plain)%aes.BlockSize != 0 {
 		return nil, false
 	}
-	plain := make([]byte, len(text))
-	cipher.NewCBCDecrypter(block, iv).CryptBlocks(plain, text)
+	cipher.NewCBCDecrypter(block, iv).CryptBlocks(plain, plain)
 	padding := int(plain[len(plain)-1])
 	if padding == 0 || padding > aes.BlockSize {
 		return nil, false

@@ -181,7 +181,7 @@ type Presence struct {
 	Interval time.Duration
 }
 
-// Hooks are optional. They run on the request's goroutine, so they should be quick.
+// Hooks are optional. They run on the request's goroutine, so they should be quick, and must not wait for a minion.
 type Hooks struct {
 	OnSignIn  func(context.Context, auth.Applicant, auth.Outcome)
 	OnPublish func(context.Context, job.Job, job.Receipt)

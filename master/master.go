@@ -110,7 +110,7 @@ func (m *Master) serve() error {
 		Authority: m.authority, Sealed: m.routes, Clear: m.operatorRoutes(),
 		MaxAge:            m.cfg.Signing.MaxRequestAge,
 		RequireSignatures: m.cfg.Signing.RequireSignedReturns, DropBadSignatures: m.cfg.Signing.DropBadSignatures,
-		OnRequest: m.presence.hear, Logger: m.cfg.Logger,
+		Intake: min(4*cap(m.jobs.storing), maxStoring), OnRequest: m.presence.hear, Logger: m.cfg.Logger,
 	})
 	if err != nil {
 		return err

@@ -21,7 +21,7 @@ func (m *Master) minionRoutes() map[string]channel.Route {
 		return read(func(context.Context, *channel.Request) (payload.Raw, error) { return reply, nil })
 	}
 	return map[string]channel.Route{
-		"_return":             {Handler: m.serveReturn, Harmless: isStoredOnce, Signed: true, Tokenless: true},
+		"_return":             {Handler: m.serveReturn, Harmless: isStoredOnce, Signed: true, Paced: true, Tokenless: true},
 		"_syndic_return":      {Handler: m.serveSyndicReturn, Harmless: always, Tokenless: true},
 		"_minion_event":       {Handler: m.serveEvent},
 		"_pillar":             {Handler: m.servePillar, Harmless: always, Private: true, Tokenless: true},

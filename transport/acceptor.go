@@ -38,6 +38,7 @@ func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
 
 // Peer is the other end of one of a server's connections.
 type Peer struct {
+	lent    []*[maxLent]byte // guarded by the server's lock
 	link    *link
 	server  *acceptor
 	place   *list.Element // in server.untrusted

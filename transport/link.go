@@ -60,6 +60,8 @@ func (l *link) handshake(end End, deadline time.Time) error {
 	size := ownBuffer
 	if end.Role == Publisher {
 		size = MaxPeek // a subscriber has next to nothing to say
+	} else if end.Role == Responder {
+		size = ownBuffer / 2 // a master has thousands of these, nearly all idle
 	}
 	l.in.own = make([]byte, size)
 	codec, err := l.protocol.Open(&l.in, end)

@@ -116,6 +116,7 @@ func (r request) handle() {
 	defer r.finish()
 	defer p.contain()
 	reply, err := r.from.handler(l.ctx, p, r.body)
+	defer p.reclaim(reply)
 	if err == nil {
 		if err = l.checkSize(reply); err != nil {
 			l.close(err)

@@ -35,6 +35,10 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	// Most of a master's memory is connections that stay, so collecting early costs little and saves a third.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	cfg, err := master.LoadConfig(dir, logger)
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -36,6 +35,7 @@ type fleet struct {
 	identities []*auth.Identity
 	minions    []*channel.Client
 	following  int
+	finishing  sync.Mutex
 	workers    sync.WaitGroup
 	life       context.Context
 }
@@ -188,23 +188,29 @@ func (f *fleet) run(c *client.Client, tgt target.Target, n, size int) {
 }
 
 // signIn does a whole sign-in, as a real minion that knows its master: with a token, under RSA.
-func (f *fleet) signIn(ctx context.Context, requests *transport.RequestClient, master *crypt.PublicKey) error {
-	identity := f.identities[rand.IntN(len(f.identities))]
+func (f *fleet) signIn(ctx context.Context, i int, requests *transport.RequestClient, master *crypt.PublicKey) error {
+	identity := f.identities[i]
 	attempt, err := identity.Begin()
 	if err != nil {
 		return err
 	}
 	load := attempt.Load()
 	if alg := identity.Suite().Encryption; !alg.IsExchange() {
+		f.finishing.Lock()
 		token, err := master.Encrypt(alg, []byte(strings.Repeat("t", 76)))
+		f.finishing.Unlock()
 		if err != nil {
 			return err
 		}
 		load = new(payload.Builder).Copy(load).Bytes("token", token).Build()
 	}
 	reply, err := channel.DoClear(ctx, requests, load)
-	if err == nil {
-		_, err = attempt.Finish(reply)
+	if err != nil {
+		return err
 	}
+	// One at a time, or the load's own RSA work would hold up its other requests.
+	f.finishing.Lock()
+	defer f.finishing.Unlock()
+	_, err = attempt.Finish(reply)
 	return err
 }

@@ -5,8 +5,8 @@ package main
 import (
 	"bytes"
 	"context"
-	"crypto/rand"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 
 	"github.com/saltwire/saltwire/crypt"
@@ -132,7 +132,9 @@ func measureSignIn(l *lab, w work, suite crypt.Suite, options saltlab.Options) {
 	l.check(err)
 	defer requests.Close()
 	took := l.measure(m.Node, round, func() {
-		l.each(round, 8, func(ctx context.Context, _ int) error { return f.signIn(ctx, requests, creds.Master) })
+		l.each(round, 8, func(ctx context.Context, _ int) error {
+			return f.signIn(ctx, rand.IntN(fleetSize), requests, creds.Master)
+		})
 	})
 	l.report(w, ms(took.cpu))
 	if key := f.identities[0].Key(); l.subject == ours && key.Public().Type() == crypt.RSA {
@@ -176,7 +178,7 @@ func measurePillar(l *lab, w work, os string) {
 
 func measureFile(l *lab) {
 	m, content := l.newMaster(nil), make([]byte, 10<<20)
-	rand.Read(content)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(content)
 	saltlab.WriteFiles(l.t, m.StatesDir, map[string]string{"image.bin": string(content)})
 	f := l.newFleet(m, 1, crypt.Suite{})
 	m.Start()

@@ -14,6 +14,7 @@ import (
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport"
 )
 
 // measureScale grows a fleet from 1,000 to 10,000 minions, or to as many as the limit on open files allows.
@@ -43,6 +44,8 @@ func measureScale(l *lab) {
 
 // storm has the minions that are not online sign in all at once, while one that is sends a return every 10 ms.
 func (f *fleet) storm(size int) time.Duration {
+	creds, err := f.minions[0].SignIn(f.ctx)
+	f.check(err)
 	var took []time.Duration
 	var jids job.IDSource
 	var prober errgroup.Group
@@ -60,8 +63,12 @@ func (f *fleet) storm(size int) time.Duration {
 		return nil
 	})
 	f.each(size-f.following, size, func(ctx context.Context, i int) error {
-		_, err := f.minions[f.following+i].SignIn(ctx)
-		return err
+		requests, err := transport.NewRequestClient(f.minions[0].Addr(), f.wire)
+		if err != nil {
+			return err
+		}
+		defer requests.Close()
+		return f.signIn(ctx, f.following+i, requests, creds.Master)
 	})
 	stop()
 	f.check(prober.Wait())

@@ -92,6 +92,6 @@ func (n *Node) For(t TB) *Node {
 func Build(t TB, pkg string) string {
 	t.Helper()
 	program := filepath.Join(TempDir(t), filepath.Base(pkg))
-	check(t, runSteps(context.Background(), nil, []string{"go", "build", "-o", program, pkg}))
+	check(t, runSteps(context.Background(), []string{"CGO_ENABLED=0"}, []string{"go", "build", "-o", program, pkg}))
 	return program
 }
