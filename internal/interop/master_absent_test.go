@@ -40,7 +40,7 @@ func TestAbsentMinionsAndAStuckReaderCostNoReturnAndNoMemory(t *testing.T) {
 			size.start(t, lab)
 			peak := size.load(t, lab)
 			if name == "disk" { // the salt command reads the job from there
-				out := lab.Try("salt", "-b", "25%", "*", "test.echo", "batched", "--out=txt", "-t", "20").Stdout
+				out := lab.Try("salt", "-b", "25%", "*", "test.echo", "batched", "--out=txt", "-t", "10").Stdout
 				if got := strings.Count(out, ": batched"); got != size.live {
 					t.Errorf("salt -b printed %d returns of %d", got, size.live)
 				}
