@@ -1,6 +1,7 @@
 package clienttest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,8 @@ type Subject struct {
 	Patience time.Duration
 	// Jobs is how many jobs to run at once.
 	Jobs int
+	// Untrimmed, if set, replaces a size just under the limit of the bus.
+	Untrimmed int
 	// TrimmedForGood says that the back end cannot get a value that the bus has trimmed.
 	TrimmedForGood bool
 }
@@ -167,7 +170,7 @@ func severalFunctions(t *testing.T, s Subject) {
 }
 
 func largeResult(t *testing.T, s Subject) {
-	for _, size := range []int{1<<20 - 1000, 1<<20 + 1000} {
+	for _, size := range []int{cmp.Or(s.Untrimmed, 1<<20-1000), 1<<20 + 1000} {
 		values, err := client.Collect[string](t.Context(), Must(s.Start(t.Context(), Request("web2", "check.big", size))))
 		if s.TrimmedForGood && size > 1<<20 {
 			Is(t, "over the limit", err, client.ErrTrimmed)
