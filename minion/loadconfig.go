@@ -27,7 +27,7 @@ func LoadConfig(dir string) (Config, error) {
 	link := uplink.LoadClient(c)
 	cfg := Config{
 		ID: c.ID(), Masters: uplink.LoadMasters(c, "master", "salt"), Failover: c.String("master_type", "") == "failover",
-		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), Suite: c.Suite(), Trust: uplink.LoadTrust(c, "master_finger"),
+		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), Suite: c.Suite(), Trust: uplink.LoadTrust(c),
 		Security: Security{
 			MinVersion: c.Int("minimum_auth_version", auth.Version), AutosignGrains: c.Strings("autosign_grains"),
 			SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,

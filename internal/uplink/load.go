@@ -28,9 +28,9 @@ func LoadMasters(c *saltconfig.Config, option, fallback string) []string {
 	return masters
 }
 
-// LoadTrust reads whom to believe. finger names the option with the master's fingerprint.
-func LoadTrust(c *saltconfig.Config, finger string) auth.Trust {
-	trust := auth.Trust{Fingerprint: c.String(finger, ""), InsecureAnyKey: c.Bool("open_mode", false)}
+// LoadTrust reads whom to believe.
+func LoadTrust(c *saltconfig.Config) auth.Trust {
+	trust := auth.Trust{Fingerprint: c.String("master_finger", ""), InsecureAnyKey: c.Bool("open_mode", false)}
 	if c.Bool("verify_master_pubkey_sign", false) {
 		var err error
 		if trust.SigningKey, err = auth.ReadPublicKey(filepath.Join(c.PKIDir(), c.String("master_sign_key_name", "master_sign")+".pub")); err != nil {

@@ -1,0 +1,112 @@
+package syndic
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+	"path/filepath"
+	"time"
+
+	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
+)
+
+// Config configures a [Syndic]. It needs ID, Masters, and one of Dir, PKIDir, Key and Ephemeral.
+type Config struct {
+	ID string
+	// Masters are the upper ones: hosts, each with its request port or else on 4506.
+	// They need one key, or keys that one signing key vouches for.
+	Masters []string
+	// MasterID is the lower master's master_id. A job that carries it has come round, and is dropped.
+	MasterID string
+
+	// PKIDir keeps minion.pem and syndic_master.pub. The default is pki in Dir.
+	Dir, PKIDir string
+	// Key replaces minion.pem. Ephemeral lets the syndic make one that it does not keep.
+	Key       *crypt.PrivateKey
+	Ephemeral bool
+
+	// Suite, Trust and MinVersion are those of [auth.IdentityConfig].
+	Suite      crypt.Suite
+	Trust      auth.Trust
+	MinVersion int
+	// Transport defaults to zeromq. It and the next five are those of [channel.ClientConfig].
+	Transport                 transport.ClientConfig
+	PublishPort               int
+	Timeout                   time.Duration
+	Retry                     retry.Policy
+	SignRequests              bool
+	InsecureUnsignedPublishes bool
+
+	// BacklogBytes bounds what waits for each upper master, and the jobs that wait for the
+	// lower one. Beyond it events are dropped, and returns are read from the lower master's
+	// job cache when their turn comes. The default is 64 MiB.
+	BacklogBytes int
+	// JobsOnly is Salt's syndic_mode: cluster. Only the events of jobs are passed up.
+	JobsOnly bool
+	Hooks    Hooks
+	// Logger is silent if nil.
+	Logger *slog.Logger
+}
+
+// Hooks are optional, and should be quick.
+type Hooks struct {
+	// OnJob is told of each job from above, with the error if the lower master did not take it.
+	OnJob func(job.Job, error)
+}
+
+func (cfg Config) uplink() uplink.Config {
+	if cfg.Dir != "" {
+		cfg.PKIDir = cmp.Or(cfg.PKIDir, filepath.Join(cfg.Dir, "pki"))
+	}
+	cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, cfg.Logger)
+	return uplink.Config{
+		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "syndic_master.pub", Ephemeral: cfg.Ephemeral,
+		Identity: auth.IdentityConfig{ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.MinVersion},
+		Client: channel.ClientConfig{
+			Syndic: true, Transport: cfg.Transport, PublishPort: cfg.PublishPort, Timeout: cfg.Timeout, Retry: cfg.Retry,
+			SignRequests: cfg.SignRequests, InsecureUnsignedPublishes: cfg.InsecureUnsignedPublishes,
+		},
+	}
+}
+
+// LoadConfig reads the files "master" and "minion" in Salt's configuration folder. As in
+// salt-syndic, the second gives the id and the keys, and its options replace the first's.
+// For the lower master, pass the same folder to client.LoadConfig.
+func LoadConfig(dir string) (Config, error) {
+	lower, err := saltconfig.Load(dir, saltconfig.Master)
+	if err != nil {
+		return Config{}, err
+	}
+	own, err := saltconfig.Load(dir, saltconfig.Minion)
+	if err != nil {
+		return Config{}, err
+	}
+	lower.Refuse(saltconfig.Syndic)
+	own.Refuse(saltconfig.Syndic)
+	both := own.Over(lower)
+	if !both.Raw("syndic_master").Truthy() {
+		lower.Errorf("syndic_master", "name the upper master")
+	}
+	link := uplink.LoadClient(both)
+	cfg := Config{
+		ID: own.ID(), Masters: uplink.LoadMasters(both, "syndic_master", ""), MasterID: both.String("master_id", ""),
+		PKIDir: own.PKIDir(), Suite: both.Suite(), Transport: link.Transport, Timeout: link.Timeout, SignRequests: link.SignRequests,
+		JobsOnly: both.String("syndic_mode", "sync") == "cluster",
+	}
+	// What the master's file says of these is about the minions below.
+	link = uplink.LoadClient(own)
+	cfg.PublishPort, cfg.InsecureUnsignedPublishes = link.PublishPort, link.InsecureUnsignedPublishes
+	cfg.Trust, cfg.MinVersion = uplink.LoadTrust(own), own.Int("minimum_auth_version", auth.Version)
+	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)
+	if err := errors.Join(lower.Err(), own.Err()); err != nil {
+		return Config{}, err
+	}
+	return cfg, own.SaveID()
+}

@@ -1,0 +1,104 @@
+package syndic
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+)
+
+// orderLife is how long a job waits for the lower master. Later, whoever asked has given up on it.
+const orderLife = time.Minute
+
+var errBacklog = errors.New("the backlog is full")
+
+// order is a job from above.
+type order struct {
+	job.Job
+	upper   int
+	arrived time.Time
+}
+
+func (o order) size() int { return len(o.Raw) + overhead }
+
+func (s *Syndic) takeOrder(ctx context.Context, c *channel.Client, load payload.Raw) {
+	j, err := job.ParseJob(load)
+	if id, _ := load.Get("master_id").Text(); id != "" && id == s.cfg.MasterID {
+		return
+	}
+	if err == nil {
+		err = job.CheckID(j.JID)
+	}
+	if err == nil && !s.orders.add(order{j, uplink.Find(s.links, c), time.Now()}, s.cfg.BacklogBytes) {
+		err = errBacklog
+	}
+	if err != nil {
+		s.report(ctx, j, err)
+	}
+}
+
+// publishOrders publishes one job at a time, to keep their order.
+func (s *Syndic) publishOrders(ctx context.Context) {
+	for orders := s.orders.peek(ctx); ctx.Err() == nil; orders = s.orders.peek(ctx) {
+		s.report(ctx, orders[0].Job, s.publish(ctx, orders[0]))
+		s.orders.remove(1)
+	}
+}
+
+func (s *Syndic) publish(ctx context.Context, o order) error {
+	ctx, cancel := context.WithDeadline(ctx, o.arrived.Add(orderLife))
+	defer cancel()
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	s.routes.ask(o.JID, o.upper)
+	// Minions run a jid once, so a publish whose outcome is unknown can be repeated.
+	err := retry.DoIdempotent(ctx, s.cfg.Retry, func(ctx context.Context) error {
+		_, err := s.lower.Publish(ctx, request(o.Job))
+		return err
+	})
+	if errors.Is(err, job.ErrNoMatch) {
+		// The lower master fires nothing, and the upper one could not tell that from a syndic that is late.
+		data := new(payload.Builder).Copy(o.Raw, "auth_list", "serial").Raw("minions", payload.List()).Build()
+		s.passNew(ctx, o.JID, data)
+	}
+	return err
+}
+
+func (s *Syndic) report(ctx context.Context, j job.Job, err error) {
+	if err == nil {
+		s.jobs.Add(1)
+	} else if !errors.Is(err, job.ErrNoMatch) {
+		s.lose(ctx, "job", 1, err, "jid", j.JID)
+	}
+	if s.cfg.Hooks.OnJob != nil {
+		s.cfg.Hooks.OnJob(j, err)
+	}
+}
+
+func request(j job.Job) job.Request {
+	r := job.Request{Target: j.Target, JID: j.JID, User: j.User}
+	if j.Multi {
+		r.Calls = j.Calls
+	} else {
+		r.Fun = j.Calls[0].Fun
+		for arg := range j.Calls[0].Args.Items() {
+			r.Args = append(r.Args, arg)
+		}
+	}
+	r.Returner, _ = j.Raw.Get("ret").Text()
+	if seconds, _ := j.Raw.Get("to").Float(); seconds > 0 {
+		r.Timeout = time.Duration(seconds * float64(time.Second))
+	}
+	for _, name := range []string{"auth_list", "master_id", "metadata", "ret_config", "ret_kwargs", "module_executors", "executor_opts", "start_event"} {
+		if value := j.Raw.Get(name); value != nil {
+			r.Options.Set(name, value)
+		}
+	}
+	return r
+}
