@@ -89,7 +89,7 @@ func withJob(ctx context.Context, kwargs payload.Raw) payload.Raw {
 	all := new(payload.Builder).Copy(kwargs)
 	j, _ := JobOf(ctx)
 	for key, value := range j.Raw.Fields() {
-		if name, _ := key.Text(); name != "serial" {
+		if name, _ := key.Text(); name != "serial" && name != "resource_owners" {
 			all.Raw("__pub_"+name, value)
 		}
 	}

@@ -44,7 +44,7 @@ func (m *Minion) Publish(ctx context.Context, minions target.Target, call job.Ca
 		return results, err
 	}
 	if results.JID, _ = receipt.Get("jid").Text(); !receipt.Truthy() {
-		return results, fmt.Errorf("publish %s: %w, or no minion matches (see peer on the master)", call.Fun, job.ErrDenied)
+		return results, fmt.Errorf("publish %s: %w (see peer on the master)", call.Fun, job.ErrDenied)
 	}
 	if results.Silent = receipt.Get("minions").Strings(); results.JID == "" {
 		return results, job.ErrNoMatch

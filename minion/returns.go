@@ -99,8 +99,13 @@ func (m *Minion) send(t *task, load payload.Raw, limit int, notice func(error) p
 		m.stats.Held, m.stats.HeldBytes = m.stats.Held-1, m.stats.HeldBytes-size
 		m.mu.Unlock()
 	}
-	if taken, isBool := reply.Bool(); isBool && !taken {
-		return fmt.Errorf("%w: %s wants a valid signature on it (set minion_sign_messages)", ErrRefused, t.link.Addr())
+	switch reply.Kind() {
+	case payload.KindBool:
+		if !reply.Truthy() {
+			return fmt.Errorf("%w: %s wants a valid signature on it (set minion_sign_messages)", ErrRefused, t.link.Addr())
+		}
+	case payload.KindText: // Salt's handler raised, perhaps after it fired the event, so nothing more is sent.
+		return fmt.Errorf("%w: %s failed while handling it (see its log)", ErrRefused, t.link.Addr())
 	}
 	return err
 }

@@ -79,7 +79,7 @@ func runSaltCall(ctx context.Context, program, configDir string, words []string)
 	text, _ := os.ReadFile(file)
 	if len(text) == 0 {
 		complaint := string(bytes.TrimSpace(stderr))
-		if complaint == "'"+words[0]+"' is not available." {
+		if strings.Contains(complaint, "'"+words[0]+"' is not available.") && !strings.Contains(complaint, "Possible reasons") {
 			return nil, ErrUnknownFunction
 		}
 		return nil, fmt.Errorf("salt-call ended with %s: %s", cmd.ProcessState, complaint)

@@ -1,0 +1,70 @@
+package minion_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/saltwire/saltwire/minion"
+)
+
+func load(t *testing.T, text string) (minion.Config, error) {
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "minion"), []byte("id: m\nroot_dir: "+dir+"\n"+text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return minion.LoadConfig(dir)
+}
+
+func TestLoadConfigFollowsSalt(t *testing.T) {
+	for text, want := range map[string]string{
+		"": "[salt:4506] false 0s zeromq 0 false map[]",
+		"master: [a, 'b:1', '::1']\nmaster_port: 7\nmaster_type: failover\nmaster_failback: true\nmaster_failback_interval: 9": "[a:7 b:1 [::1]:7] true 9s zeromq 0 false map[]",
+		"master: a\ntransport: ws\npublish_port: 8\nsign_pub_messages: false\ngrains: {a: 1}\nprocess_count_max: -1":           "[a:4506] false 0s ws 8 true map[a:1]",
+	} {
+		cfg, err := load(t, text)
+		if err != nil {
+			t.Fatal(err)
+		}
+		got := fmt.Sprintln(cfg.Masters, cfg.Failover, cfg.Failback, cfg.Transport.Protocol.Name(), cfg.PublishPort, cfg.Security.InsecureUnsignedPublishes, cfg.Grains)
+		if got != want+"\n" {
+			t.Errorf("%q gives %s, want %s", text, got, want)
+		}
+	}
+}
+
+func TestLoadConfigNamesEachOptionThatItRefuses(t *testing.T) {
+	_, err := load(t, "beacons: {load: []}\ngrains: [1]\nverify_master_pubkey_sign: true\nsaltwire: {salt_call: /nonexistent}\ncmd_blacklist_glob: ['rm *']")
+	for _, name := range []string{"beacons:", "grains:", "master_sign.pub", "saltwire.salt_call:", "cmd_blacklist_glob:"} {
+		if err == nil || !strings.Contains(err.Error(), name) {
+			t.Errorf("%s is not named in: %v", name, err)
+		}
+	}
+}
+
+func TestNewNamesWhatIsMissing(t *testing.T) {
+	for want, cfg := range map[string]minion.Config{
+		"Config.Masters": {ID: "m", Ephemeral: true},
+		"Config.ID":      {Masters: []string{"127.0.0.1"}, Ephemeral: true},
+		"Ephemeral":      {ID: "m", Masters: []string{"127.0.0.1"}},
+		"negative":       {Jobs: minion.Jobs{Max: -1}},
+	} {
+		cfg.GrainSources.NoCore = true
+		if _, err := minion.New(cfg); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%v, want %s", err, want)
+		}
+	}
+}
+
+func TestTheKeyAndThePinSurviveARestart(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		dir := r.TempDir()
+		inDir := func(cfg *minion.Config) { cfg.Dir = dir }
+		a := r.master("a")
+		r.minion(inDir).stop()
+		r.minion(inDir)
+		r.expect(string(must(os.ReadFile(filepath.Join(dir, "pki", "minion_master.pub")))), a.PublicKey().PEM())
+	})
+}

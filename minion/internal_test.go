@@ -1,0 +1,89 @@
+package minion
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"testing"
+	"testing/fstest"
+
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+func osRelease(text string) map[string]any {
+	return osGrains(fstest.MapFS{"etc/os-release": {Data: []byte(text)}}, "Linux", "x86_64")
+}
+
+func TestOSGrainsHaveSaltsNames(t *testing.T) {
+	for text, want := range map[string]string{
+		"NAME=\"Debian GNU/Linux\"\nID=debian\nVERSION_ID=\"12\"":                        "Debian Debian Debian-12 [12]",
+		"NAME=\"Ubuntu\"\r\nID=ubuntu\r\nID_LIKE=debian\r\nVERSION_ID=\"24.04\"":         "Ubuntu Debian Ubuntu-24.04 [24 4]",
+		"NAME='Rocky Linux'\nID=rocky\nID_LIKE=\"rhel centos fedora\"\nVERSION_ID=9.4":   "Rocky RedHat Rocky Linux-9 [9 4]",
+		"NAME=\"Red Hat Enterprise Linux\"\nID=rhel\nID_LIKE=fedora\nVERSION_ID=\"9.4\"": "RedHat RedHat Red Hat Enterprise Linux-9 [9 4]",
+		"NAME=\"Alpine Linux\"\nID=alpine\nVERSION_ID=3.20.1":                            "Alpine Alpine Alpine Linux-3 [3 20 1]",
+		"": "Linux Linux <nil> <nil>",
+	} {
+		g := osRelease(text)
+		if got := fmt.Sprintln(g["os"], g["os_family"], g["osfinger"], g["osrelease_info"]); got != want+"\n" {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
+func FuzzHostFiles(f *testing.F) {
+	f.Add("NAME=x\nID_LIKE=a b\nVERSION_ID=1.x\nprocessor: 0\nMemTotal: 1 kB")
+	f.Fuzz(func(t *testing.T, text string) {
+		file := &fstest.MapFile{Data: []byte(text)}
+		if _, err := payload.Marshal([]any{osRelease(text), hardwareGrains(fstest.MapFS{"proc/cpuinfo": file, "proc/meminfo": file})}); err != nil {
+			t.Fatal(err)
+		}
+	})
+}
+
+// FuzzCallWords checks that salt-call would read back the arguments that it is handed.
+func FuzzCallWords(f *testing.F) {
+	for _, seed := range []string{`"a\n#b"`, `"--local"`, `[1e3, null, true, "12", {"k": "yes"}]`, `""`, `"\u0085é"`} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		value, err := payload.FromJSON([]byte(text))
+		if err != nil || len(text) > 100 {
+			return
+		}
+		call, _ := job.NewCall("f.g", nil, map[string]any{"k": value})
+		words, err := callWords(call)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_, kwargs := job.ParseWords(words[1:])
+		read, _ := kwargs.Get("k")
+		if got, _ := payload.Marshal(read); !bytes.Equal(got, payload.Normalize(value)) {
+			t.Errorf("%s became %s by way of %s", value, got, words[1])
+		}
+	})
+}
+
+// FuzzBuiltIns gives any arguments to the functions that need no master.
+func FuzzBuiltIns(f *testing.F) {
+	m, err := New(Config{ID: "m", Masters: []string{"127.0.0.1"}, Ephemeral: true, Suite: crypt.Suite{Key: crypt.Ed25519}, GrainSources: GrainSources{NoCore: true}})
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(`["saltversioninfo:-1", {"a": [1]}, "delimiter=", "merge=true"]`)
+	stopped, cancel := context.WithCancel(context.Background())
+	cancel()
+	f.Fuzz(func(t *testing.T, text string) {
+		args, err := payload.FromJSON([]byte(text))
+		if err != nil {
+			return
+		}
+		for _, fun := range m.names(nil) {
+			o := m.call(stopped, job.Call{Fun: fun, Args: args})
+			if _, err := payload.Parse(o.value); err != nil || bytes.Contains(o.value, []byte("\ngoroutine ")) {
+				t.Errorf("%s: %s, %v", fun, o.value, err)
+			}
+		}
+	})
+}
