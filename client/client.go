@@ -79,6 +79,7 @@ type Client struct {
 	cfg     Config
 	log     *slog.Logger
 	jids    job.IDSource
+	backlog backlog
 
 	watching                     atomic.Int64
 	published, probes, recovered atomic.Uint64

@@ -136,6 +136,21 @@ func TestAMasterThatStaysAwayEndsTheRun(t *testing.T) {
 	})
 }
 
+func TestAMasterThatStaysAwayEndsARunner(t *testing.T) {
+	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+		master.HandleRunner(rig.Master, "check.hang", func(ctx context.Context, _ struct{}) (bool, error) {
+			<-ctx.Done()
+			return false, ctx.Err()
+		})
+		time.AfterFunc(2*time.Minute, rig.StopMaster)
+		began := time.Now()
+		_, err := s.Runner(t.Context(), job.Command{Fun: "check.hang"})
+		if took := time.Since(began); retry.Classify(err) != retry.Unknown || took < 2*time.Minute || took > 4*time.Minute {
+			t.Errorf("got %v after %v", err, took)
+		}
+	})
+}
+
 func TestAHugeResultArrivesWhole(t *testing.T) {
 	on(t, "local", func(t *testing.T, _ *ct.Rig, s ct.Subject) {
 		values, err := client.Collect[string](t.Context(), ct.Must(s.Start(t.Context(), ct.Request("web1", "check.big", 24<<20))))
@@ -177,7 +192,8 @@ func TestABatchKeepsItsPlacesFullAndStopsWithItsReader(t *testing.T) {
 		if took := time.Since(began); err != nil || took != 5*time.Second || rig.Fleet.Work("all").Most != 2 {
 			t.Errorf("took %v, with %+v and %v", took, rig.Fleet.Work("all"), err)
 		}
-		for range client.Results[string](t.Context(), ct.Must(s.StartBatch(t.Context(), ct.Request("web*", "check.work", "one", 1), client.Batch{Size: 1}))) {
+		for _, err := range client.Results[string](t.Context(), ct.Must(s.StartBatch(t.Context(), ct.Request("web*", "check.work", "one", 1), client.Batch{Size: 1}))) {
+			ct.Check(t, err)
 			break
 		}
 		if time.Sleep(time.Minute); rig.Fleet.Work("one").Calls != 1 {

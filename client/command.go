@@ -25,7 +25,8 @@ func (c *Client) Wheel(ctx context.Context, cmd job.Command) (job.Return, error)
 
 // Runner runs a runner, such as "manage.up", and waits for it. Its failure is a
 // [*job.CommandError], which comes with the Return. Nothing shows whether a runner
-// is still at work, so ctx should have a deadline; that gives an [*UnknownError].
+// is still at work, so ctx should have a deadline. That gives an [*UnknownError], as
+// does a master that stays away.
 func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error) {
 	cmd.Auth = cmp.Or(cmd.Auth, c.cfg.Auth)
 	if own, ok := c.backend.(runnerCaller); ok {
@@ -40,8 +41,17 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 	if err != nil {
 		return job.Return{}, err
 	}
-	for {
-		e, err := sub.Next(ctx)
+	for alive := time.Now(); ; {
+		wait, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+		e, err := sub.Next(wait)
+		if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+			if err = c.checkMaster(ctx); err == nil {
+				alive = time.Now()
+			}
+			if time.Since(alive) < c.cfg.MaxOutage {
+				continue
+			}
+		}
 		from, _ := e.Data.Get("cmd").Text()
 		switch {
 		case errors.Is(err, event.ErrGap):
@@ -54,6 +64,14 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 			return c.wholeRunner(ctx, cmd, jid, e.Data)
 		}
 	}
+}
+
+// checkMaster asks about a token that cannot exist, which is the cheapest request that every back end has.
+func (c *Client) checkMaster(ctx context.Context) error {
+	if _, err := c.backend.Token(ctx, "0"); errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	return nil
 }
 
 // wholeRunner replaces a result that the bus has trimmed, or that our master has redacted there.

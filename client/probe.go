@@ -24,6 +24,7 @@ type prober struct {
 	deaf      bool                 // whether answers may have been missed in this round
 	heard     bool                 // whether the bus has shown this round's probe, and so is not behind
 	prefix    string               // of the probes' jids
+	lastSent  time.Time            // of the job or its latest probe
 	sent      int
 	awaySince time.Time // since when no probe has got through
 	refusal   error     // why the master will take none
@@ -84,12 +85,16 @@ func (w *watch) ask(ctx context.Context, whom target.Target) error {
 	ctx, cancel := context.WithTimeout(ctx, w.c.cfg.MaxOutage)
 	defer cancel()
 	_, err := w.c.backend.Publish(ctx, probe)
+	w.lastSent = time.Now()
 	return err
 }
 
 // nextRound ends a round or starts one, and reports whether the wait is over.
 func (w *watch) nextRound(ctx context.Context) (over bool, err error) {
-	if w.asking {
+	if w.c.backlog.holds(w.lastSent, w.gatherTimeout()) {
+		w.due = time.Now().Add(w.request.Timeout)
+		return false, nil
+	} else if w.asking {
 		return w.endRound(ctx)
 	}
 	whom := target.List(w.with(awaited)...)

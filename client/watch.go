@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -32,6 +33,7 @@ type watch struct {
 	sub     *event.Subscription
 	close   func()
 
+	began    time.Time
 	ids      map[string]standing
 	awaiting int
 	ready    []outcome
@@ -52,8 +54,8 @@ func (c *Client) watch(ctx context.Context, r job.Request) (*watch, error) {
 	} else if len(r.JID) > maxJID || r.Timeout < 0 {
 		return nil, fmt.Errorf("%w: the jid is over %d bytes, or the timeout is negative", job.ErrInvalid, maxJID)
 	}
-	// The first glob covers the probes too, whose jids start with the job's.
-	sub, err := c.backend.Subscribe(ctx, "salt/job/"+r.JID+"*", "syndic/*/salt/job/"+r.JID+"/new")
+	// The globs cover the probes too, whose jids start with the job's.
+	sub, err := c.backend.Subscribe(ctx, "salt/job/"+r.JID+"*", "syndic/*/salt/job/"+r.JID+"*/new")
 	if err != nil {
 		return nil, err
 	}
@@ -79,6 +81,8 @@ func named(t target.Target) []string {
 
 func (w *watch) begin(receipt job.Receipt) *Run {
 	w.syndics, w.due = receipt.Syndics, time.Now().Add(w.request.Timeout)
+	w.began = time.Now()
+	w.lastSent = w.began
 	w.expect(receipt.Minions)
 	if ids := named(w.request.Target); w.syndics && ids != nil {
 		w.expect(ids)
@@ -249,6 +253,13 @@ func (w *watch) take(ctx context.Context, e event.Event) {
 // takeSyndic takes a lower master's list of the minions that it expects.
 func (w *watch) takeSyndic(ctx context.Context, e event.Event) {
 	syndic, _, _ := strings.Cut(strings.TrimPrefix(e.Tag, "syndic/"), "/")
+	if jid := path.Base(path.Dir(e.Tag)); jid != w.request.JID {
+		if w.isProbe(jid) {
+			w.c.backlog.note(syndic, w.lastSent)
+		}
+		return
+	}
+	w.c.backlog.note(syndic, w.began)
 	below := listed(e, "minions")
 	if _, answered := w.trimmed[syndic]; w.ids[syndic] == awaited && !answered && !slices.Contains(below, syndic) {
 		w.set(syndic, relaying)

@@ -132,6 +132,25 @@ func TestWhenARunEnds(t *testing.T) {
 	}
 }
 
+func TestASyndicWithABacklogIsWaitedForAndNotProbed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &script{bus: event.NewBus(event.BusConfig{}), receipt: job.Receipt{Syndics: true}}
+		c := ct.Must(client.New(s, client.Config{}))
+		var calls sync.WaitGroup
+		for i := range 30 { // the syndic takes two seconds for each
+			run := ct.Must(c.Start(t.Context(), ct.Request("x", "test.ping")))
+			after := time.Duration(i+1) * 2010 * time.Millisecond
+			s.fire(after, "syndic/s/salt/job/"+run.JID+"/new", `{"minions":["x"]}`)
+			s.fire(after+time.Microsecond, "salt/job/"+run.JID+"/ret/x", `{"jid":"`+run.JID+`","id":"x","return":true}`)
+			calls.Go(func() { ct.Expect(t, "x=true")(run, nil) })
+			time.Sleep(time.Millisecond)
+		}
+		if calls.Wait(); c.Stats().Probes > 0 {
+			t.Errorf("got %+v", c.Stats())
+		}
+	})
+}
+
 func TestASlowReaderMakesNoMinionSilent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &script{bus: event.NewBus(event.BusConfig{}), receipt: job.Receipt{Minions: []string{"a", "b", "c"}}}

@@ -124,7 +124,9 @@ func (s Site) Serve(ctx context.Context, h http.Handler) error {
 	defer cancel()
 	_ = server.Shutdown(grace) // Close takes the rest
 	_ = server.Close()
-	<-failed
+	if err := <-failed; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
 	return nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"log/slog"
 	"net/http"
+	"slices"
 	"testing"
 
 	"github.com/saltwire/saltwire/event"
@@ -56,7 +57,7 @@ func FuzzEventStream(f *testing.F) {
 	f.Fuzz(func(t *testing.T, text []byte) {
 		r := &Remote{bus: event.NewBus(event.BusConfig{}), log: slog.New(slog.DiscardHandler)}
 		sub, _ := r.bus.Subscribe(t.Context(), "last")
-		lines := bufio.NewScanner(bytes.NewReader(append(text[:len(text):len(text)], "\ndata: {\"tag\": \"last\", \"data\": {}}\n\n"...)))
+		lines := bufio.NewScanner(bytes.NewReader(append(slices.Clip(text), "\ndata: {\"tag\": \"last\", \"data\": {}}\n\n"...)))
 		lines.Buffer(nil, len(text)+100)
 		if _ = r.read(feed{lines, func() {}}); !sub.Ready() {
 			t.Fatal("what came before cost a good event")

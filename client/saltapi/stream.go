@@ -146,7 +146,7 @@ func (h *Handler) websocket(c *call) error {
 		c.status = http.StatusBadRequest
 		return nil // Accept has answered
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	c.status = http.StatusSwitchingProtocols
 	bounded := func(f func(context.Context) error) error {
 		ctx, cancel := context.WithTimeout(s.ctx, ioTimeout)

@@ -46,7 +46,7 @@ func TestStreamsShowNoSecrets(t *testing.T) {
 		defer stream.Body.Close()
 		socket, _, err := websocket.Dial(t.Context(), ct.URL+"/ws/"+g.Token, &websocket.DialOptions{HTTPClient: g.Client}) //nolint:bodyclose // the socket owns it
 		ct.Check(t, err)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		ct.Check(t, socket.Write(t.Context(), websocket.MessageText, []byte("websocket client ready")))
 
 		g.fire(t, "salt/job/error", `{"key": "SECRET", "kwargs": {"token": "SECRET", "password": "SECRET"}}`)

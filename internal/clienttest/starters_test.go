@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"os/exec"
@@ -140,9 +139,7 @@ func (s stage) checkExporter(t *testing.T) {
 	s.fire(t, "salt/presence/present", `{"present": ["a", "b"]}`)
 	var page string
 	saltlab.Await(t, "the last metric", func() bool {
-		response := ct.Must(http.Get("http://" + addr + "/metrics"))
-		defer response.Body.Close()
-		page = string(ct.Must(io.ReadAll(response.Body)))
+		page = ct.Caller{Client: http.DefaultClient, URL: "http://" + addr}.Do(t, "GET /metrics", "").Body
 		return strings.Contains(page, "salt_minions_present 2")
 	})
 	for _, want := range []string{

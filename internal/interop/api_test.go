@@ -58,7 +58,7 @@ func summary(t *testing.T, a ct.Answer) []any {
 		for archive := tar.NewReader(strings.NewReader(a.Body)); ; {
 			header, err := archive.Next()
 			if err != nil {
-				return []any{a.Status, names, err == io.EOF} //nolint:errorlint // tar returns it bare
+				return []any{a.Status, names, err == io.EOF}
 			}
 			names = append(names, fmt.Sprint(header.Name, header.Size > 100))
 		}
