@@ -77,7 +77,7 @@ func (cfg Config) uplink() uplink.Config {
 }
 
 // LoadConfig reads the files "master" and "minion" in Salt's configuration folder. As in
-// salt-syndic, the second gives the id and the keys, and its options replace the first's.
+// salt-syndic, the second gives the id, the keys and the options of the link.
 // For the lower master, pass the same folder to client.LoadConfig.
 func LoadConfig(dir string) (Config, error) {
 	lower, err := saltconfig.Load(dir, saltconfig.Master)
@@ -94,16 +94,14 @@ func LoadConfig(dir string) (Config, error) {
 	if !both.Raw("syndic_master").Truthy() {
 		lower.Errorf("syndic_master", "name the upper master")
 	}
-	link := uplink.LoadClient(both)
+	link := uplink.LoadClient(own)
 	cfg := Config{
 		ID: own.ID(), Masters: uplink.LoadMasters(both, "syndic_master", ""), MasterID: both.String("master_id", ""),
-		PKIDir: own.PKIDir(), Suite: both.Suite(), Transport: link.Transport, Timeout: link.Timeout, SignRequests: link.SignRequests,
+		PKIDir: own.PKIDir(), Suite: own.Suite(), Trust: uplink.LoadTrust(own), MinVersion: own.Int("minimum_auth_version", auth.Version),
+		Transport: link.Transport, PublishPort: link.PublishPort, Timeout: link.Timeout,
+		SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
 		JobsOnly: both.String("syndic_mode", "sync") == "cluster",
 	}
-	// What the master's file says of these is about the minions below.
-	link = uplink.LoadClient(own)
-	cfg.PublishPort, cfg.InsecureUnsignedPublishes = link.PublishPort, link.InsecureUnsignedPublishes
-	cfg.Trust, cfg.MinVersion = uplink.LoadTrust(own), own.Int("minimum_auth_version", auth.Version)
 	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)
 	if err := errors.Join(lower.Err(), own.Err()); err != nil {
 		return Config{}, err
