@@ -29,9 +29,9 @@ func TestCommandsEndWithTheirChildren(t *testing.T) {
 		if strings.Contains(command, "sleep") {
 			request.Kwargs = map[string]any{"timeout": 0.5}
 		}
-		for r := range client.Results[payload.Raw](t.Context(), must(fleet.Client.Start(t.Context(), request))) {
-			if r.Return.Success || !strings.HasSuffix(r.Return.Value.String(), want) {
-				t.Errorf("%s: %s", command, r.Return.Raw)
+		for r, err := range client.Results[payload.Raw](t.Context(), must(fleet.Client.Start(t.Context(), request))) {
+			if err != nil || r.Return.Success || !strings.HasSuffix(r.Return.Value.String(), want) {
+				t.Errorf("%s: %s, %v", command, r.Return.Raw, err)
 			}
 		}
 	}

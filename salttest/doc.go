@@ -7,5 +7,6 @@
 //	report, err := codeUnderTest(ctx, fleet.Client)
 //
 // In memory a fleet works under testing/synctest, where delays and timeouts take no time.
-// All of it stops when the test ends.
+// There, follow a target with look-around, such as (?!db), by a sleep of three seconds:
+// the engine for such expressions keeps a timer for that long. All of it stops when the test ends.
 package salttest

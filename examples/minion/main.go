@@ -13,9 +13,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"syscall"
+	"time"
 
+	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
 )
 
@@ -29,6 +32,9 @@ func main() {
 		fmt.Println("saltwire minion", info.Main.Version)
 		return
 	}
+	// A minion mostly waits, so it trades speed for memory.
+	debug.SetGCPercent(10)
+	runtime.GOMAXPROCS(1)
 	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
 		fmt.Fprintln(os.Stderr, "minion:", err)
 		os.Exit(1)
@@ -43,6 +49,8 @@ func run(dir string, logger *slog.Logger) error {
 		return err
 	}
 	cfg.HostAccess, cfg.Logger = true, logger
+	idle := time.AfterFunc(time.Second, debug.FreeOSMemory)
+	cfg.Hooks.OnReturn = func(job.Return, error) { idle.Reset(200 * time.Millisecond) }
 	m, err := minion.New(cfg)
 	if err != nil {
 		return err
