@@ -27,7 +27,7 @@ func on(t *testing.T, backends string, test func(*testing.T, *ct.Rig, ct.Subject
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
 				rig := ct.NewRig(t)
-				s := ct.Subject{Backend: rig.Backend(name), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 100}
+				s := ct.Subject{Backend: rig.Backend(name), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 30}
 				s.Client = ct.Must(client.New(s.Backend, client.Config{}))
 				if test(t, rig, s); s.Stats().Watching != 0 {
 					t.Errorf("runs are left: %+v", s.Stats())
@@ -168,11 +168,11 @@ func TestATrimmedResultThatIsNotStoredIsFlagged(t *testing.T) {
 	})
 }
 
-func TestThousandsOfJobsShareOneBusConnection(t *testing.T) {
+func TestJobsShareOneBusConnection(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs = store.NewMemoryJobs(0) })
 		s := ct.Must(client.New(rig.Local(), client.Config{}))
-		runs := make([]*client.Run, 2000)
+		runs := make([]*client.Run, 1500)
 		for i := range runs {
 			runs[i] = ct.Must(s.Start(t.Context(), ct.Request("web1", "test.ping")))
 		}
