@@ -34,6 +34,9 @@ type ServerConfig struct {
 	// loses results that its readers could take. Here the default, and the most,
 	// is [MaxSize].
 	MaxEventSize int
+	// Divert, if set, gets what writers fire in place of the bus, one event of each
+	// writer at a time. An error is logged.
+	Divert func(context.Context, Event) error
 	// Limits bounds the connections. A reader that is QueueBytes behind, or takes
 	// nothing for Silence, is cut off.
 	Limits transport.Limits
@@ -50,6 +53,7 @@ type ServerStats struct {
 // Server puts a Bus on Salt's sockets: readers get all of its events, and what
 // writers fire goes into it unchanged.
 type Server struct {
+	divert  func(context.Context, Event) error
 	bus     *Bus
 	framing Framing
 	maxSize int
@@ -72,6 +76,7 @@ func NewServer(bus *Bus, cfg ServerConfig) (*Server, error) {
 		log:     logs.Limited(cfg.Logger),
 		idle:    make(chan *Subscription, 1),
 	}
+	s.divert = cfg.Divert
 	sockets := transport.ServerConfig{Protocol: busProtocol{}, Logger: cfg.Logger, Limits: cfg.Limits}
 	var err error
 	if s.pub, err = transport.NewPublishServer(transport.PublishConfig{ServerConfig: sockets}); err != nil {
@@ -124,13 +129,17 @@ func (s *Server) Stats() ServerStats {
 	return ServerStats{Readers: pub.Subscribers, Writers: s.pull.Connections(), Evicted: pub.Evicted}
 }
 
-func (s *Server) receive(_ context.Context, peer *transport.Peer, body []byte) ([]byte, error) {
+func (s *Server) receive(ctx context.Context, peer *transport.Peer, body []byte) ([]byte, error) {
 	e, err := decode(body)
 	switch {
 	case err != nil:
 		s.log.Warn("skipped an event", "peer", peer.Addr(), "error", err)
 	case strings.HasPrefix(e.Tag, probePrefix):
 		s.send(s.frame(nil, e))
+	case s.divert != nil:
+		if err := s.divert(context.WithoutCancel(ctx), e); err != nil {
+			s.log.Warn("lost an event", "tag", e.Tag, "error", err)
+		}
 	default:
 		err = s.bus.publish(e)
 	}

@@ -16,7 +16,11 @@ var (
 	ErrConflict        = permanent("the jid belongs to another job")
 	ErrNotFound        = permanent("no such job")
 	ErrOverloaded      = retry.Mark(errors.New("the master is overloaded"), retry.Wait)
+	ErrUnavailable     = retry.Mark(errors.New("the master cannot reach the state that it shares with others"), retry.Wait)
 )
+
+// ErrUnconfirmed means that a master passed a job on to the others and heard nothing back. It may run.
+var ErrUnconfirmed = retry.Mark(errors.New("the master does not know whether the job was published"), retry.Unknown)
 
 func permanent(text string) error { return retry.Mark(errors.New(text), retry.Permanent) }
 

@@ -116,6 +116,9 @@ func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (co
 	if err != nil {
 		return command{}, err
 	}
+	if err := m.catchUp(ctx); err != nil {
+		return command{}, err
+	}
 	call, err := commandCall(kind, load)
 	if err != nil {
 		return command{}, err
@@ -129,7 +132,7 @@ func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (co
 // unusedJID passes over the jids that clients have chosen in the same microsecond.
 func (m *Master) unusedJID(ctx context.Context) string {
 	for {
-		jid := m.jids.Next()
+		jid := m.nextJID()
 		if _, err := m.jobs.Job(ctx, jid); err != nil {
 			return jid
 		}
@@ -219,7 +222,7 @@ func (m *Master) recordRunner(ctx context.Context, c command, outcome payload.Ra
 	if err != nil {
 		return err
 	}
-	r, err := job.ParseReturn(new(payload.Builder).Text("jid", c.jid).Text("id", m.cfg.ID).Raw("return", outcome).Build())
+	r, err := job.ParseReturn(new(payload.Builder).Text("jid", c.jid).Text("id", m.cfg.ID).Bool("runner", true).Raw("return", outcome).Build())
 	if err == nil {
 		_, err = m.jobs.SaveReturn(ctx, r)
 	}

@@ -80,11 +80,15 @@ type Config struct {
 	// MasterID is Salt's master_id, by which a syndic with several masters routes returns.
 	MasterID string
 
-	Stores   Stores
+	Stores Stores
+	// Peers joins this master to others. Package cluster sets it, along with Stores.
+	Peers    Peers
 	Presence Presence
 	Hooks    Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
+
+	needsPeers bool // the files that it was read from name a cluster
 }
 
 // Endpoint is one transport with its two ports.
@@ -203,6 +207,10 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("a master needs Dir, PKIDir or Key to keep its identity, or else Ephemeral")
 	case c.Minions.MaxUpload > 0 && c.CacheDir == "":
 		return c, errors.New("uploads need a CacheDir")
+	case c.needsPeers && c.Peers == nil:
+		return c, errors.New("the configuration has saltwire: {nats: ...}, so pass it through cluster.Join first")
+	case c.Peers != nil && (c.Presence.Events || c.Minions.Max > 0 || c.Stores.NoReturns):
+		return c, errors.New("a cluster cannot honour presence_events, max_minions or job_cache: false")
 	case c.Presence.Interval < 0:
 		return c, errors.New("the interval of presence checks cannot be negative")
 	}

@@ -17,11 +17,16 @@ func (m *Master) Subscribe(ctx context.Context, globs ...string) (*event.Subscri
 }
 
 // Fire puts an event on the master's bus.
-func (m *Master) Fire(ctx context.Context, e event.Event) error { return m.bus.Fire(ctx, e) }
+func (m *Master) Fire(ctx context.Context, e event.Event) error {
+	if m.cfg.Peers != nil {
+		return m.cfg.Peers.Fire(ctx, e)
+	}
+	return m.bus.Fire(ctx, e)
+}
 
 // fire is for the master's own events, whose loss must not fail the work that they report.
 func (m *Master) fire(ctx context.Context, tag string, data payload.Raw) {
-	if err := m.Fire(ctx, event.Event{Tag: tag, Data: data}); err != nil && m.life.Err() == nil {
+	if err := m.Fire(context.WithoutCancel(ctx), event.Event{Tag: tag, Data: data}); err != nil && m.life.Err() == nil {
 		m.log.WarnContext(ctx, "event dropped", "error", err)
 	}
 }

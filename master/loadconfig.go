@@ -43,7 +43,7 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		},
 		Syndics: c.Saltwire().Strings("syndics"), OrderMasters: c.Bool("order_masters", false), MasterID: c.String("master_id", ""),
 		Presence: Presence{Events: c.Bool("presence_events", false), Interval: c.Seconds("loop_interval", time.Minute)},
-		Logger:   logger,
+		Logger:   logger, needsPeers: c.Saltwire().Has("nats"),
 	}
 	if !c.Has("id") {
 		cfg.ID += "_master"

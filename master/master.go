@@ -5,6 +5,8 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -39,6 +41,7 @@ type Master struct {
 	presence  *presence
 	rules     rules
 	jids      job.IDSource
+	jidSuffix string
 
 	publishing, running, compiling limit
 	mineLocks                      stripes
@@ -72,6 +75,9 @@ func New(cfg Config) (*Master, error) {
 	m.presence = newPresence(cfg.Endpoints)
 	if closer, ok := cfg.Pillar.(io.Closer); ok {
 		m.closers = append(m.closers, closer)
+	}
+	if cfg.Peers != nil {
+		m.jidSuffix = "_" + strconv.Itoa(1+rand.IntN(999_999))
 	}
 	// The ports come first: they keep a second master away from the first one's files.
 	for _, step := range []func() error{m.compileRules, m.listen, m.openStores, m.openAuthorities, m.openPublisher} {
@@ -121,6 +127,9 @@ func (m *Master) serve() error {
 	}
 	group, ctx := errgroup.WithContext(m.life)
 	m.serveSockets(ctx, group, requests)
+	if m.cfg.Peers != nil {
+		group.Go(func() error { return m.cfg.Peers.Run(ctx, m.bus, m.publisher.Publish) })
+	}
 	for _, loop := range []func(context.Context){m.maintainKeys, m.expire, m.watchPresence} {
 		group.Go(func() error { loop(ctx); return nil })
 	}

@@ -19,6 +19,9 @@ func (m *Master) serveMineChange(ctx context.Context, r *channel.Request) (paylo
 	if m.cfg.Stores.NoMine {
 		return payload.Bool(true), nil
 	}
+	if err := m.catchUp(ctx); err != nil {
+		return nil, err
+	}
 	lock, minions := m.mineLocks.of(r.Minion), m.cfg.Stores.Minions
 	lock.Lock()
 	defer lock.Unlock()

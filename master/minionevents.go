@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 
@@ -45,7 +46,7 @@ func (m *Master) serveEvent(ctx context.Context, r *channel.Request) (payload.Ra
 	batch := r.Load.Get("events")
 	if batch.IsNil() {
 		tag, _ := r.Load.Get("tag").Text()
-		return m.fireAs(ctx, r.Minion, tag, r.Load), nil
+		return m.fireAs(ctx, r.Minion, tag, r.Load)
 	}
 	pretag, _ := r.Load.Get("pretag").Text()
 	forwarded := strings.HasPrefix(pretag, "syndic/")
@@ -65,7 +66,9 @@ func (m *Master) serveEvent(ctx context.Context, r *channel.Request) (payload.Ra
 			if err := m.fireForwarded(ctx, r.Minion, event.Redact(event.Event{Tag: tag, Data: data})); err != nil {
 				return nil, err
 			}
-		} else if why := m.fireAs(ctx, r.Minion, tag, stamp(data, r.Minion)); why != nil {
+		} else if why, err := m.fireAs(ctx, r.Minion, tag, stamp(data, r.Minion)); err != nil {
+			return nil, err
+		} else if why != nil {
 			refusal = why
 		}
 	}
@@ -84,17 +87,17 @@ func stamp(data payload.Raw, id string) payload.Raw {
 }
 
 // fireAs fires a minion's event, whose data has its proven id, or returns why not.
-func (m *Master) fireAs(ctx context.Context, id, tag string, data payload.Raw) (refusal payload.Raw) {
+func (m *Master) fireAs(ctx context.Context, id, tag string, data payload.Raw) (refusal payload.Raw, err error) {
 	owner, open := tagOwner(tag)
 	if tag == "" || !open || owner != "" && owner != id || strings.HasPrefix(tag, "syndic/") && !m.isSyndic(id) {
 		m.log.WarnContext(ctx, "event dropped: its tag belongs to the master or to another minion", "minion", id, "tag", tag[:min(len(tag), 200)])
-		return payload.Text("the tag belongs to the master or to another minion")
+		return payload.Text("the tag belongs to the master or to another minion"), nil
 	}
-	if err := m.Fire(ctx, event.Event{Tag: tag, Data: data}); err != nil {
+	if err = m.Fire(ctx, event.Event{Tag: tag, Data: data}); errors.Is(err, event.ErrInvalid) {
 		m.log.WarnContext(ctx, "event dropped", "minion", id, "error", err)
-		return payload.Text(err.Error())
+		return payload.Text(err.Error()), nil
 	}
-	return nil
+	return nil, err
 }
 
 // fireForwarded fires an event of a lower master under the syndic's prefix. An event

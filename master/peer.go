@@ -13,6 +13,7 @@ import (
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // peerCall reads a minion's arguments as words of a command line, as Salt does.
@@ -37,7 +38,7 @@ func peerCall(fun string, words, noParse payload.Raw) (job.Call, error) {
 
 // refusePeer gives Salt's answer to a refusal, and none to a failure.
 func (m *Master) refusePeer(ctx context.Context, r *channel.Request, err error) (payload.Raw, error) {
-	if reason := refusal.Of(err); reason.Err == nil || errors.Is(err, job.ErrOverloaded) {
+	if reason := refusal.Of(err); reason.Err == nil || retry.Classify(err) != retry.Permanent {
 		return nil, err
 	}
 	m.log.WarnContext(ctx, r.Cmd+" refused", "minion", r.Minion, "error", err)
@@ -116,6 +117,6 @@ func (m *Master) servePeerRunner(ctx context.Context, r *channel.Request) (paylo
 		return m.refusePeer(ctx, r, err)
 	}
 	defer m.running.done()
-	value, _ := m.execute(ctx, command{kindRunner, call, m.jids.Next(), r.Minion})
+	value, _ := m.execute(ctx, command{kindRunner, call, m.nextJID(), r.Minion})
 	return value, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -101,8 +102,12 @@ func (m *Master) full(id string) bool {
 }
 
 // Present returns the accepted minions that are connected, sorted. On zeromq and
-// ws it has to ping them, and waits up to five seconds for those that are not.
+// ws, and in a cluster, it has to ping them, and waits up to five seconds for those that are not.
 func (m *Master) Present(ctx context.Context) ([]string, error) {
+	if m.cfg.Peers != nil { // the others have connections too
+		_, returns, err := m.gather(ctx, job.Request{Target: target.Glob("*"), Fun: "test.ping"})
+		return slices.Sorted(maps.Keys(returns)), err
+	}
 	return m.probe(ctx, time.Now(), job.DefaultTimeout)
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// Publish sends a job to the minions, and does not wait for their returns. After an
-// error nothing was sent. The errors of package job say why a request was refused.
+// Publish sends a job to the minions, and does not wait for their returns. After any
+// error but [job.ErrUnconfirmed] nothing was sent. The errors of package job say why a request was refused.
 func (m *Master) Publish(ctx context.Context, r job.Request) (job.Receipt, error) {
 	r.Auth = m.orOwner(r.Auth, r.User)
 	load, err := r.Load()
@@ -90,6 +90,12 @@ func (m *Master) publish(ctx context.Context, op eauth.Operator, load payload.Ra
 	if err != nil {
 		return job.Receipt{}, fmt.Errorf("%w: %w", job.ErrInvalid, err)
 	}
+	if m.cfg.Peers != nil && j.Raw.Get("kwargs").Get("nocache").Truthy() {
+		return job.Receipt{}, fmt.Errorf("%w: a cluster stores every return, so it takes no nocache", job.ErrInvalid)
+	}
+	if err := m.catchUp(ctx); err != nil {
+		return job.Receipt{}, err
+	}
 	fleet, err := m.currentFleet(ctx)
 	if err != nil {
 		return job.Receipt{}, err
@@ -125,7 +131,7 @@ func (m *Master) prepare(op eauth.Operator, load payload.Raw) (j job.Job, chosen
 		return j, false, err
 	}
 	if chosen = j.JID != ""; !chosen {
-		j.JID = m.jids.Next()
+		j.JID = m.nextJID()
 	} else if err := job.CheckID(j.JID); err != nil {
 		return j, false, fmt.Errorf("%w: %w", job.ErrInvalid, err)
 	}
@@ -223,5 +229,5 @@ func (m *Master) announce(ctx context.Context, op eauth.Operator, j job.Job, rec
 		}
 	}
 	m.fire(ctx, "salt/job/"+j.JID+"/publish", publication.Load)
-	return m.publisher.Publish(ctx, publication)
+	return m.send(ctx, publication)
 }

@@ -58,7 +58,9 @@ func (m *Master) takeReturn(ctx context.Context, sender string, load payload.Raw
 		}
 	}
 	m.returns.Add(1)
-	m.fire(ctx, "salt/job/"+r.JID+"/ret/"+r.Minion, r.Raw)
+	if m.cfg.Peers == nil || r.JID == unstoredJID {
+		m.fire(ctx, "salt/job/"+r.JID+"/ret/"+r.Minion, r.Raw)
+	}
 	if r.Retcode != 0 {
 		m.fireFailedStates(ctx, r)
 	}
@@ -70,7 +72,7 @@ func (m *Master) takeReturn(ctx context.Context, sender string, load payload.Raw
 
 // adopt gives a jid and a record to a job that a minion started.
 func (m *Master) adopt(ctx context.Context, r job.Return) (job.Return, error) {
-	r.JID = m.jids.Next()
+	r.JID = m.nextJID()
 	args := r.Raw.Get("arg")
 	if args == nil {
 		args = r.Args

@@ -142,7 +142,12 @@ func (m *Master) serveSockets(ctx context.Context, group *errgroup.Group, reques
 		return
 	}
 	group.Go(func() error {
+		var divert func(context.Context, event.Event) error
+		if m.cfg.Peers != nil {
+			divert = m.cfg.Peers.FireLocal
+		}
 		server, err := event.NewServer(m.bus, event.ServerConfig{
+			Divert:  divert,
 			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxSize, Logger: m.cfg.Logger,
 			Limits: transport.Limits{QueueBytes: m.cfg.Events.QueueBytes},
 		})

@@ -106,6 +106,7 @@ func (m *Master) addKeyWheel() {
 		pair, _, err := m.generateKey(a.Bits)
 		return pair, err
 	})
+	HandleWheel(m, "key.rotate", func(ctx context.Context, _ struct{}) (bool, error) { return true, m.Rotate(ctx) })
 	HandleWheel(m, "key.gen_accept", m.generateAccepted)
 }
 

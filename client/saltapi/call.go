@@ -135,7 +135,7 @@ func httpError(status int, text string) error { return &statusError{status, text
 // classify returns an error's status, and the word by which a [Remote] knows it.
 func classify(err error) (status int, reason string) {
 	unsure := retry.Classify(err) == retry.Unknown
-	gone := errors.Is(err, client.ErrUnreachable) || errors.Is(err, event.ErrClosed) || errors.Is(err, context.Canceled)
+	gone := errors.Is(err, client.ErrUnreachable) || errors.Is(err, job.ErrUnavailable) || errors.Is(err, event.ErrClosed) || errors.Is(err, context.Canceled)
 	own, isOwn := errors.AsType[*statusError](err)
 	switch refused := refusal.Of(err); {
 	case isOwn:

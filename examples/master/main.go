@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/cluster"
 )
 
 func main() {
@@ -45,6 +46,15 @@ func run(dir string, logger *slog.Logger) error {
 	}
 	if err := become(cfg.Operators.Owner); err != nil {
 		return fmt.Errorf("run as the user %s: %w", cfg.Operators.Owner, err)
+	}
+	if shared, err := cluster.LoadConfig(dir); err != nil {
+		return err
+	} else if shared.URL != "" {
+		member, err := cluster.Join(ctx, shared, &cfg)
+		if err != nil {
+			return err
+		}
+		defer member.Close()
 	}
 	m, err := master.New(cfg)
 	if err != nil {

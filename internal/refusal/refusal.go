@@ -25,6 +25,8 @@ func all() []Reason {
 		{"invalid", "SaltInvocationError", job.ErrInvalid},
 		{"conflict", "SaltInvocationError", job.ErrConflict},
 		{"overloaded", "SaltMasterError", job.ErrOverloaded},
+		{"unconfirmed", "SaltMasterError", job.ErrUnconfirmed},
+		{"unavailable", "SaltMasterError", job.ErrUnavailable},
 	}
 }
 
