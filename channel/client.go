@@ -208,8 +208,10 @@ func (c *Client) fresh(ctx context.Context) (grant, error) {
 			ctx, cancel := context.WithTimeout(ctx, c.cfg.SignInTimeout)
 			reply, err := c.do(ctx, g, checkCommand, nil)
 			cancel()
-			if port, _ := reply.Int(); err == nil && int(port) == g.PublishPort {
-				return g, nil
+			if port, current := reply.Int(); err == nil && current {
+				confirmed := *g.Credentials
+				confirmed.PublishPort = int(port)
+				return grant{&confirmed, g.number}, nil
 			}
 			if _, unreachable := errors.AsType[*transport.Error](err); unreachable {
 				return grant{}, err
