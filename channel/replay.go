@@ -15,8 +15,12 @@ const (
 	answerOverhead = 200
 )
 
-// replayKey is the end of a ciphertext: part of its MAC, which nobody can choose.
-type replayKey [16]byte
+// replayKey names a request by the end of its ciphertext. Under GCM a key's holder
+// can choose those bytes, so without the sender it could claim another's answer.
+type replayKey struct {
+	sender string
+	tag    [16]byte
+}
 
 type answer struct {
 	done   chan struct{}
@@ -36,8 +40,9 @@ type replays struct {
 }
 
 // once runs handle, unless the same ciphertext has been or is being answered.
-func (r *replays) once(ctx context.Context, sealed payload.Raw, handle func() (payload.Raw, error)) (payload.Raw, error) {
-	key := replayKey(sealed[len(sealed)-len(replayKey{}):])
+func (r *replays) once(ctx context.Context, sender string, sealed payload.Raw, handle func() (payload.Raw, error)) (payload.Raw, error) {
+	key := replayKey{sender: sender}
+	copy(key.tag[:], sealed[len(sealed)-len(key.tag):])
 	a, first := r.claim(key)
 	if !first {
 		select {
@@ -65,7 +70,7 @@ func (r *replays) claim(key replayKey) (a *answer, first bool) {
 	if first = a == nil; first {
 		a = &answer{done: make(chan struct{})}
 		r.young[key] = a
-		r.size += answerOverhead
+		r.size += answerOverhead + len(key.sender)
 	}
 	return a, first
 }

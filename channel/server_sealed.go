@@ -85,7 +85,7 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 	} else if err != nil {
 		return nil, err
 	}
-	peer.Trust()
+	peer.Trust(p.id)
 	if s.cfg.OnRequest != nil && p.hasID {
 		s.cfg.OnRequest(p.id)
 	}
@@ -111,7 +111,7 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 			defer request.Done()
 		}
 	} else {
-		result, err = s.replays.once(ctx, e.load, func() (payload.Raw, error) { return route.Handler(ctx, request) })
+		result, err = s.replays.once(ctx, p.id, e.load, func() (payload.Raw, error) { return route.Handler(ctx, request) })
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)

@@ -22,6 +22,7 @@ type sockets struct {
 	ports   []*ports
 	bus     *event.Listeners
 	markers []net.Listener
+	hosts   transport.Hosts
 }
 
 // ports is an open endpoint.
@@ -99,7 +100,7 @@ func (s *sockets) close() {
 }
 
 func (m *Master) serverConfig(p *ports) transport.ServerConfig {
-	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
+	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &m.sockets.hosts, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
 }
 
 func (m *Master) openPublisher() (err error) {

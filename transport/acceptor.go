@@ -10,8 +10,12 @@ import (
 	"net"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 )
+
+// maxTrusted bounds the connections of one server that are trusted under one name.
+const maxTrusted = 32
 
 // acceptor is the part that both servers share: accepting, the bound on
 // connections, trust and the untrusted connections' budget.
@@ -19,10 +23,12 @@ type acceptor struct {
 	*settings
 	role   Role
 	budget budget
+	hosts  *Hosts
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}
-	untrusted list.List // of *Peer, oldest first
+	untrusted list.List      // of *Peer, oldest first
+	trusted   map[string]int // connections by name
 }
 
 func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
@@ -33,7 +39,10 @@ func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
 	if t := s.tls; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
 		return nil, errors.New("transport: the server's TLS configuration has no certificate")
 	}
-	return &acceptor{settings: s, role: role, budget: budget{free: s.UntrustedBytes}, peers: map[*Peer]struct{}{}}, nil
+	return &acceptor{
+		settings: s, role: role, budget: budget{free: s.UntrustedBytes}, hosts: cfg.Hosts,
+		peers: map[*Peer]struct{}{}, trusted: map[string]int{},
+	}, nil
 }
 
 // Peer is the other end of one of a server's connections.
@@ -43,22 +52,47 @@ type Peer struct {
 	server  *acceptor
 	place   *list.Element // in server.untrusted
 	account account
+	name    *string // under which it is trusted; guarded by the server's lock
+	// anonymous is set for a subscriber that has no way to prove who it is.
+	anonymous atomic.Bool
 }
 
 // Addr returns the peer's network address.
 func (p *Peer) Addr() net.Addr { return p.link.raw.RemoteAddr() }
 
-// Trust marks the connection as one that has proved who is on it. From then on
-// it is outside Limits.UntrustedBytes, and no new connection displaces it.
+// Trust marks the connection as one on which name has proved itself. From then on
+// it is outside Limits.UntrustedBytes, and no new connection displaces it. One name
+// has 32 such connections at most; its others are served as a stranger's are.
 // Calling it again costs next to nothing.
-func (p *Peer) Trust() {
+func (p *Peer) Trust(name string) {
 	if !p.account.limited() {
 		return
 	}
+	a := p.server
+	a.hosts.add(p.Addr())
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if _, open := a.peers[p]; open && p.name == nil && a.trusted[name] < maxTrusted {
+		p.name = new(name)
+		a.trusted[name]++
+		p.exempt()
+	}
+}
+
+// exempt ends a stranger's limits. The caller holds the server's lock.
+func (p *Peer) exempt() {
 	p.account.settle()
-	p.server.mu.Lock()
-	defer p.server.mu.Unlock()
 	p.server.untrusted.Remove(p.place)
+}
+
+// spare exempts an anonymous subscriber on a host where somebody has proved
+// themselves, and reports whether it did. The caller holds the server's lock.
+func (p *Peer) spare() bool {
+	known := p.anonymous.Load() && p.server.hosts.has(p.Addr())
+	if known {
+		p.exempt()
+	}
+	return known
 }
 
 // serve calls run for each connection after its handshake. It returns nil when
@@ -111,9 +145,6 @@ func (a *acceptor) admit(l *link) *Peer {
 			return nil
 		}
 	}
-	if a.Local {
-		p.Trust()
-	}
 	return p
 }
 
@@ -124,7 +155,9 @@ func (a *acceptor) register(p *Peer) bool {
 		return false
 	}
 	a.peers[p] = struct{}{}
-	p.place = a.untrusted.PushBack(p)
+	if p.place = a.untrusted.PushBack(p); a.Local {
+		p.exempt()
+	}
 	return true
 }
 
@@ -132,6 +165,9 @@ func (a *acceptor) register(p *Peer) bool {
 func (a *acceptor) displace() bool {
 	a.mu.Lock()
 	oldest := a.untrusted.Front()
+	for oldest != nil && oldest.Value.(*Peer).spare() {
+		oldest = a.untrusted.Front()
+	}
 	if oldest == nil {
 		a.mu.Unlock()
 		return false
@@ -158,6 +194,11 @@ func (a *acceptor) drop(p *Peer, cause error) {
 	a.mu.Lock()
 	delete(a.peers, p)
 	a.untrusted.Remove(p.place)
+	if p.name != nil {
+		if a.trusted[*p.name]--; a.trusted[*p.name] == 0 {
+			delete(a.trusted, *p.name)
+		}
+	}
 	a.mu.Unlock()
 
 	// Every minion begins with a connection that it closes without a byte.

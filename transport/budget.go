@@ -13,6 +13,9 @@ const (
 	// minRate is the bytes a second that a connection must bring to keep its
 	// share of the budget while others wait.
 	minRate = 64 << 10
+	// strangerPipeline is Limits.Pipeline for an untrusted connection. Each
+	// request costs a goroutine, however small it is.
+	strangerPipeline = 2
 )
 
 // budget is the memory that a server's untrusted connections share. Readers

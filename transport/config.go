@@ -34,6 +34,9 @@ type ServerConfig struct {
 	Protocol Protocol
 	// TLS, if set, wraps every connection. Set its ClientAuth for mutual TLS.
 	TLS *tls.Config
+	// Hosts, if the servers of both ports share it, keeps strangers from displacing
+	// the anonymous subscribers of minions that have made a request.
+	Hosts *Hosts
 	// Logger is silent if nil.
 	Logger *slog.Logger
 	Limits Limits
@@ -69,10 +72,11 @@ type Limits struct {
 	// UntrustedBytes bounds the memory that the messages of all untrusted
 	// connections of one server hold together, beyond 8 KiB each. When it is
 	// spent they wait, but for one that may finish its message, and those that
-	// bring less than 64 KiB a second are cut off. The default is 64 MiB.
+	// bring less than 64 KiB a second are cut off. On the publish port it
+	// also bounds their places in queues. The default is 64 MiB.
 	UntrustedBytes int
 	// Pipeline bounds the requests of one connection that are handled at once.
-	// The default is 32; on ws it is always 1.
+	// The default is 32; on ws it is always 1, and for an untrusted one at most 2.
 	Pipeline int
 	// Pool bounds the connections, and so the concurrent requests, of one
 	// RequestClient. The default is 8.

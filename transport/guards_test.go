@@ -87,7 +87,7 @@ func liveBytes() int {
 }
 
 func trusting(_ context.Context, peer *transport.Peer, msg []byte) ([]byte, error) {
-	peer.Trust()
+	peer.Trust("known")
 	return msg, nil
 }
 

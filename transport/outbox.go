@@ -36,14 +36,16 @@ type outbox struct {
 
 // backlog measures a queue. It leaves out the largest entry, so that one
 // message above the bound does not overflow a queue by itself.
-type backlog struct{ bytes, largest int }
+type backlog struct{ entries, bytes, largest int }
 
 func (b *backlog) add(size int) {
+	b.entries++
 	b.bytes += size + entryCost
 	b.largest = max(b.largest, size+entryCost)
 }
 
 func (b *backlog) remove(size int) {
+	b.entries--
 	if b.bytes -= size + entryCost; b.bytes == 0 {
 		b.largest = 0
 	}
@@ -58,13 +60,13 @@ func (o *outbox) discard() {
 }
 
 // enqueue queues prefix, which may be nil, and frame. It never blocks: a link
-// that is too far behind is ended.
-func (l *link) enqueue(prefix, frame []byte) {
+// that is too far behind is ended. It returns how many places the queue has.
+func (l *link) enqueue(prefix, frame []byte) (entries int) {
 	o := &l.out
 	o.mu.Lock()
 	if o.closed {
 		o.mu.Unlock()
-		return
+		return 0
 	}
 	if prefix != nil {
 		o.frames = append(o.frames, prefix)
@@ -72,12 +74,13 @@ func (l *link) enqueue(prefix, frame []byte) {
 	}
 	o.frames = append(o.frames, frame)
 	o.backlog.add(len(frame))
-	over := o.backlog.over(l.QueueBytes)
+	over, entries := o.backlog.over(l.QueueBytes), o.backlog.entries
 	l.startFlush()
 	o.mu.Unlock()
 	if over {
 		l.close(errSlow)
 	}
+	return entries
 }
 
 // sendControl queues a ping or a pong ahead of the frames. It never blocks.

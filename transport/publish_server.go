@@ -49,12 +49,15 @@ type PublishServer struct {
 	byID   map[string][]*subscriber
 	topics topicIndex
 	round  uint64 // counts deliveries that must reach nobody twice
+	drawn  int    // sum of the subscribers'
 	stats  PublishStats
 }
 
 // subscriber is one connection. The server's lock guards its fields.
 type subscriber struct {
+	peer   *Peer
 	link   *link
+	drawn  int // what a stranger's queue cost beyond its allowance when it last grew
 	index  int // in PublishServer.all, or -1
 	id     string
 	topics []string
@@ -121,8 +124,26 @@ func (s *PublishServer) deliver(sub *subscriber, prefix, frame []byte) {
 	if sub.round != s.round {
 		sub.round = s.round
 		s.stats.Queued++
-		sub.link.enqueue(prefix, frame)
+		s.charge(sub, sub.link.enqueue(prefix, frame))
 	}
+}
+
+// charge bounds what strangers' queues cost together. Frames are shared, but a
+// place in a queue is not.
+func (s *PublishServer) charge(sub *subscriber, entries int) {
+	drawn := 0
+	if sub.peer.account.limited() {
+		drawn = max(0, entries*entryCost-allowance)
+	}
+	if a := s.acceptor; drawn > 0 && s.drawn-sub.drawn+drawn > a.UntrustedBytes {
+		a.mu.Lock()
+		spared := sub.peer.spare()
+		a.mu.Unlock()
+		if drawn = 0; !spared {
+			sub.link.close(errSlow)
+		}
+	}
+	s.drawn, sub.drawn = s.drawn-sub.drawn+drawn, drawn
 }
 
 // Disconnect closes the connections that are identified as id, and drops what
@@ -169,7 +190,7 @@ func (s *PublishServer) Stats() PublishStats {
 func (s *PublishServer) run(p *Peer) error {
 	l := p.link
 	l.in.max = maxSubscriberMessage
-	sub := &subscriber{link: l, index: -1}
+	sub := &subscriber{peer: p, link: l, index: -1}
 	if !l.Topics {
 		s.join(p, sub, "")
 	}
@@ -214,9 +235,7 @@ func (s *PublishServer) receive(p *Peer, sub *subscriber, m Message) error {
 
 // join subscribes sub to topic. A protocol without topics has only the empty one.
 func (s *PublishServer) join(p *Peer, sub *subscriber, topic string) {
-	if !s.identifies() {
-		p.Trust() // an anonymous subscriber can prove no more than this
-	}
+	p.anonymous.Store(!s.identifies())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if slices.Contains(sub.topics, topic) {
@@ -251,7 +270,7 @@ func (s *PublishServer) identify(p *Peer, sub *subscriber, hello []byte) {
 		p.link.close(ErrUnidentified)
 		return
 	}
-	p.Trust()
+	p.Trust(id)
 	s.changePresence(p, id, func(subs []*subscriber) []*subscriber {
 		sub.id = id
 		return append(subs, sub)
@@ -281,6 +300,7 @@ func (s *PublishServer) remove(p *Peer, sub *subscriber) {
 	for len(sub.topics) > 0 {
 		s.leave(sub, sub.topics[0])
 	}
+	s.charge(sub, 0)
 	if err := sub.link.err(); errors.Is(err, errSlow) || errors.Is(err, ErrSilent) {
 		s.stats.Evicted++
 	}

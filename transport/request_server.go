@@ -95,7 +95,7 @@ func (c *responder) run(w *workers) error {
 func (c *responder) reserve(size int) error {
 	l := c.peer.link
 	c.mu.Lock()
-	for c.active >= l.Pipeline || c.backlog.over(l.QueueBytes) {
+	for c.active >= l.Pipeline || c.active >= strangerPipeline && c.peer.account.limited() || c.backlog.over(l.QueueBytes) {
 		if c.finished == nil {
 			c.finished = make(chan struct{}, 1)
 		}
@@ -125,6 +125,10 @@ func (r request) handle() {
 	switch {
 	case l.OneWay:
 	case err == nil:
+		if p.account.limited() { // its requests hold their share of the budget until the reply has left
+			patience := l.Heartbeat + time.Duration(len(reply)/minRate)*time.Second
+			defer time.AfterFunc(patience, func() { l.close(errSlow) }).Stop()
+		}
 		_, _ = l.write(l.codec.Frame(reply, r.tag)) // a failure closes the link, and its reader reports it
 	case l.Serial:
 		l.close(errNoReply)

@@ -1,0 +1,68 @@
+package channel
+
+import (
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport"
+	"github.com/saltwire/saltwire/transport/tcp"
+	"github.com/saltwire/saltwire/transport/ws"
+)
+
+// mutualTLS serves both ends, with one certificate that names the master and the minion "m".
+func mutualTLS() *tls.Config {
+	public, private, _ := ed25519.GenerateKey(nil)
+	template := &x509.Certificate{NotAfter: time.Now().Add(time.Hour), DNSNames: []string{"master", "m"}}
+	der, pool := must(x509.CreateCertificate(rand.Reader, template, template, public, private)), x509.NewCertPool()
+	pool.AddCert(must(x509.ParseCertificate(der)))
+	return &tls.Config{
+		Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: private}},
+		RootCAs:      pool, ClientCAs: pool, ClientAuth: tls.RequireAndVerifyClientCert,
+	}
+}
+
+func TestTLSExcusesNeitherEncryptionNorAReplay(t *testing.T) {
+	for _, protocol := range []transport.Protocol{tcp.Protocol(), ws.Protocol()} {
+		synctest.Test(t, func(t *testing.T) {
+			r, secure := newRig(t, protocol, nil), mutualTLS()
+			server := must(transport.NewRequestServer(r.server.Handler(2), transport.ServerConfig{Protocol: protocol, TLS: secure}))
+			listener := must(r.network.Listen("master:3"))
+			go func() { _ = server.Serve(t.Context(), listener) }()
+			c := r.client("m", func(cfg *ClientConfig) { cfg.Addr, cfg.Transport.TLS = "master:3", secure })
+			g := must(c.grant(t.Context()))
+			unencrypted := func(nonce string, value payload.Raw) payload.Raw {
+				return payload.AppendBytes(nil, append([]byte("tls_opt::pickle::"+nonce), value...))
+			}
+
+			msg := payload.Raw(must(c.seal(g, "act", nil, crypt.NewNonce())))
+			plain := with(msg, "load", unencrypted("", must(g.Session.Open(msg.Get("load"), ""))))
+			if reply := payload.Raw(must(c.requests.Do(t.Context(), plain))); reply.String() != `"bad load"` || r.effects.Load() != 0 {
+				t.Errorf("%s: an unencrypted request got %.60s", protocol.Name(), reply)
+			}
+			must(c.requests.Do(t.Context(), msg))
+			if must(c.requests.Do(t.Context(), msg)); r.effects.Load() != 1 {
+				t.Errorf("%s: a request and its copy had %d effects", protocol.Name(), r.effects.Load())
+			}
+			if load, _, err := c.open(envelope{load: unencrypted("", numbered(1))}); err == nil {
+				t.Errorf("%s: an unencrypted job opened as %s", protocol.Name(), load)
+			}
+		})
+	}
+}
+
+func TestAMinionCannotClaimAnothersAnswer(t *testing.T) {
+	r, sealed := replays{window: replayWindow}, make(payload.Raw, 40)
+	for _, id := range []string{"db", "web"} {
+		answer := must(r.once(t.Context(), id, sealed, func() (payload.Raw, error) { return payload.Text(id), nil }))
+		if got, _ := answer.Text(); got != id {
+			t.Errorf("%s got the answer for %s", id, got)
+		}
+	}
+}
