@@ -40,7 +40,8 @@ type Policy struct {
 	// Workers bounds the sign-ins that are worked on at once. The default leaves a
 	// quarter of the cores, and at least one of two, to other work.
 	Workers int
-	// MaxQueue bounds the sign-ins that wait for a worker. The default is 16,384.
+	// MaxQueue bounds the sign-ins that wait for a worker: those with an accepted key, and
+	// apart from them all others. The default is 16,384 of each.
 	MaxQueue int
 }
 
@@ -96,14 +97,21 @@ type Authority struct {
 	cfg     AuthorityConfig
 	keys    *Keys
 	workers turn
-	queued  atomic.Int64
-	filed   map[KeyState]*quota
-	vouched sync.Map // crypt.Signing to the signature over the master's key
+	// Those who offer an accepted key wait apart, so that a flood of other keys cannot keep them out.
+	returning, newcomers lane
+	filed                map[KeyState]*quota
+	vouched              sync.Map // crypt.Signing to the signature over the master's key
 
 	epoch    atomic.Pointer[epoch]
 	rotating turn
 	audit    audit
 	revoke   atomic.Pointer[func(id string)]
+}
+
+// lane is where sign-ins wait. No more of them go on to wait for a worker than there are workers.
+type lane struct {
+	queued atomic.Int64
+	front  turn
 }
 
 // NewAuthority checks the configuration. It does not touch the stores.
@@ -130,12 +138,15 @@ func NewAuthority(cfg AuthorityConfig) (*Authority, error) {
 		cfg.Generations = new(MemoryGenerations)
 	}
 	cores := runtime.GOMAXPROCS(0)
+	workers := cmp.Or(cfg.Workers, max(1, cores-max(1, cores/4)))
 	return &Authority{
-		cfg:      cfg,
-		keys:     newKeys(cfg.Keys, cfg.OnKeyChange),
-		workers:  make(turn, cmp.Or(cfg.Workers, max(1, cores-max(1, cores/4)))),
-		filed:    map[KeyState]*quota{Pending: {}, Rejected: {}},
-		rotating: make(turn, 1),
+		cfg:       cfg,
+		keys:      newKeys(cfg.Keys, cfg.OnKeyChange),
+		workers:   make(turn, workers),
+		returning: lane{front: make(turn, workers)},
+		newcomers: lane{front: make(turn, workers)},
+		filed:     map[KeyState]*quota{Pending: {}, Rejected: {}},
+		rotating:  make(turn, 1),
 	}, nil
 }
 
@@ -152,7 +163,7 @@ func (a *Authority) MinVersion() int { return a.cfg.MinVersion }
 func (a *Authority) Workers() int { return cap(a.workers) }
 
 // Queued returns the number of sign-ins that wait or are being worked on.
-func (a *Authority) Queued() int { return int(a.queued.Load()) }
+func (a *Authority) Queued() int { return int(a.returning.queued.Load() + a.newcomers.queued.Load()) }
 
 // OnRevoke sets the function that is told, once, of each holder of the current
 // keys who is no longer accepted. It should close that minion's subscriptions.

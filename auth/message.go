@@ -39,6 +39,7 @@ type request struct {
 	token  []byte
 	offer  crypt.Offer
 	grains payload.Raw
+	lane   *lane
 }
 
 func parseRequest(load payload.Raw) (*request, error) {

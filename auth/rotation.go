@@ -160,7 +160,7 @@ func (a *Authority) drain(ctx context.Context, e *epoch) error {
 		if left < waiting {
 			progress = time.Now()
 		}
-		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && a.Queued() == 0 {
+		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && a.returning.queued.Load() == 0 {
 			break
 		}
 		select {

@@ -30,15 +30,18 @@ func (a *Authority) SignIn(ctx context.Context, load payload.Raw, publishPort in
 	if reply := a.repeatedReply(ctx, r, digest); reply != nil {
 		return reply, nil
 	}
-	defer a.queued.Add(-1)
-	if a.queued.Add(1) > int64(a.cfg.MaxQueue) {
+	if r.lane = &a.newcomers; a.stillAccepted(ctx, r) == nil {
+		r.lane = &a.returning
+	}
+	defer r.lane.queued.Add(-1)
+	if r.lane.queued.Add(1) > int64(a.cfg.MaxQueue) {
 		return nil, ErrBusy
 	}
 	if err := job.CheckMinionID(r.MinionID); err != nil {
 		return a.refuse(ctx, r, payload.Bool(false), err)
 	}
 	if r.Encryption.IsExchange() {
-		if _, err := a.work(ctx, func() (payload.Raw, error) { return nil, r.Verify(&r.offer, r.key) }); err != nil {
+		if _, err := a.work(ctx, r, func() (payload.Raw, error) { return nil, r.Verify(&r.offer, r.key) }); err != nil {
 			return a.refuse(ctx, r, payload.Bool(false), fmt.Errorf("key exchange of %q: %w", r.MinionID, err))
 		}
 	}
@@ -64,7 +67,11 @@ func (a *Authority) SignIn(ctx context.Context, load payload.Raw, publishPort in
 }
 
 // work runs the costly part of a sign-in on the pool, unless its caller has gone.
-func (a *Authority) work(ctx context.Context, f func() (payload.Raw, error)) (payload.Raw, error) {
+func (a *Authority) work(ctx context.Context, r *request, f func() (payload.Raw, error)) (payload.Raw, error) {
+	if err := r.lane.front.take(ctx); err != nil {
+		return nil, err
+	}
+	defer r.lane.front.give()
 	if err := a.workers.take(ctx); err != nil {
 		return nil, err
 	}
@@ -88,7 +95,7 @@ func (a *Authority) checkAlgorithms(r *request) (ret string, err error) {
 }
 
 func (a *Authority) refuse(ctx context.Context, r *request, ret payload.Raw, why error) (payload.Raw, error) {
-	reply, err := a.work(ctx, func() (payload.Raw, error) { return a.sign(r, new(payload.Builder).Raw("ret", ret)) })
+	reply, err := a.work(ctx, r, func() (payload.Raw, error) { return a.sign(r, new(payload.Builder).Raw("ret", ret)) })
 	return reply, cmp.Or(err, why)
 }
 
@@ -128,7 +135,7 @@ func (a *Authority) stillAccepted(ctx context.Context, r *request) error {
 func (a *Authority) accept(ctx context.Context, r *request, digest [sha256.Size]byte, publishPort int) (payload.Raw, error) {
 	for {
 		var s *Session
-		reply, err := a.work(ctx, func() (payload.Raw, error) {
+		reply, err := a.work(ctx, r, func() (payload.Raw, error) {
 			e, err := a.current(ctx)
 			if err == nil {
 				s, err = e.session(r.MinionID, r.key)
