@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/internal/filecache"
@@ -88,6 +89,9 @@ func (a *autosign) read(path string) ([]listEntry, error) {
 	}
 	return a.lists.Get(path, info, func() (entries []listEntry, err error) {
 		text, err := os.ReadFile(path)
+		if !utf8.Valid(text) || slices.Contains(text, 0) {
+			return nil, fmt.Errorf("%s is not UTF-8 text; save it as that", path)
+		}
 		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
 			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 				expression, _ := match.CompileRegexp(line) // a glob need not be an expression
@@ -100,9 +104,18 @@ func (a *autosign) read(path string) ([]listEntry, error) {
 
 func (a *autosign) listed(path, id string) (bool, error) {
 	entries, err := a.read(path)
-	return slices.ContainsFunc(entries, func(e listEntry) bool {
-		return e.text == id || match.Glob(e.text, id) || e.expression != nil && e.expression.MatchWhole(id)
-	}), err
+	for _, e := range entries {
+		found := e.text == id || match.Glob(e.text, id)
+		if !found && e.expression != nil && err == nil { // one match that is given up is all that an id may cost
+			if found, err = e.expression.TryWhole(id); err != nil {
+				err = fmt.Errorf("%s: %.80q against %q: %w", path, e.text, id, err)
+			}
+		}
+		if found {
+			return true, nil
+		}
+	}
+	return false, err
 }
 
 // takeStub uses up the empty file that admits an id once.

@@ -82,9 +82,9 @@ func (m *Master) fireFailedStates(ctx context.Context, r job.Return) {
 				continue
 			}
 			tag := parts[0] + "." + parts[len(parts)-1]
-			data := new(payload.Builder).Copy(state, "retcode", "id", "jid", "success", "return", "fun", "user").
+			data := new(payload.Builder).Copy(withoutID(state).Build(), "retcode", "jid", "success", "return", "fun", "user").
 				Int("retcode", int64(r.Retcode)).Text("id", r.Minion).Build()
-			if !strings.Contains(tag, "/") { // the minion chose this text
+			if _, open := tagOwner(tag); open && !strings.Contains(tag, "/") { // the minion chose this text
 				m.fire(ctx, tag, data)
 			}
 			m.fire(ctx, "salt/job/"+r.JID+"/sub/"+r.Minion+"/error/"+fun, new(payload.Builder).Copy(data).

@@ -75,15 +75,18 @@ func (m *Master) serveEvent(ctx context.Context, r *channel.Request) (payload.Ra
 	return refusal, nil
 }
 
-// stamp makes id the only id in data. It drops keys that are not text, as Python reads some of them as text.
-func stamp(data payload.Raw, id string) payload.Raw {
-	stamped := new(payload.Builder).Grow(len(data) + len(id) + 8)
+// stamp makes id the only id in data.
+func stamp(data payload.Raw, id string) payload.Raw { return withoutID(data).Text("id", id).Build() }
+
+// withoutID also drops keys that are extensions, as Python reads some of them as text.
+func withoutID(data payload.Raw) *payload.Builder {
+	rest := new(payload.Builder).Grow(len(data) + 64)
 	for key, value := range data.Fields() {
 		if name, _ := key.Bytes(); string(name) != "id" && key.Kind() != payload.KindExt {
-			stamped.Entry(key, value)
+			rest.Entry(key, value)
 		}
 	}
-	return stamped.Text("id", id).Build()
+	return rest
 }
 
 // fireAs fires a minion's event, whose data has its proven id, or returns why not.
@@ -118,6 +121,8 @@ func (m *Master) fireForwarded(ctx context.Context, syndic string, e event.Event
 	}
 	if named {
 		e.Data = stamp(e.Data, id)
+	} else {
+		e.Data = withoutID(e.Data).Build()
 	}
 	jid, _ := e.Data.Get("jid").Text()
 	if err := m.expectLower(ctx, syndic, jid, e.Data.Get("minions")); err != nil {

@@ -22,7 +22,7 @@ func (m *Master) minionRoutes() map[string]channel.Route {
 	}
 	return map[string]channel.Route{
 		"_return":             {Handler: m.serveReturn, Harmless: isStoredOnce, Signed: true, Paced: true, Tokenless: true},
-		"_syndic_return":      {Handler: m.serveSyndicReturn, Harmless: always, Tokenless: true},
+		"_syndic_return":      {Handler: m.serveSyndicReturn, Tokenless: true},
 		"_minion_event":       {Handler: m.serveEvent},
 		"_pillar":             {Handler: m.servePillar, Harmless: always, Private: true, Tokenless: true},
 		"_master_opts":        read(m.serveStateOptions),

@@ -77,7 +77,7 @@ func (m *Master) takeSyndicEntry(ctx context.Context, syndic string, entry paylo
 			m.log.WarnContext(ctx, "return dropped: a syndic may not answer for a minion that has its own key here", "syndic", syndic, "minion", id)
 			continue
 		}
-		load := new(payload.Builder).Text("jid", jid).Text("id", id).Copy(item, "jid", "id")
+		load := new(payload.Builder).Text("jid", jid).Copy(stamp(item, id), "jid")
 		for name, value := range shared {
 			if item.Get(name) == nil && !value.IsNil() {
 				load.Raw(name, value)
