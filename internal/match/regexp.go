@@ -3,7 +3,9 @@ package match
 import (
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
+	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +17,8 @@ const (
 	TimeLimit = time.Second
 	// maxRegexp leaves room for an alternation of 10,000 long ids.
 	maxRegexp = 1 << 20
+	// safeSteps is work that ends well within TimeLimit, and so needs no clock.
+	safeSteps = 1 << 24
 )
 
 // ErrTooCostly says that a match was given up, so its answer is unknown.
@@ -29,8 +33,11 @@ type Regexp struct {
 // engines holds one expression twice. Go's engine is faster and takes linear
 // time, but agrees with Python only on printable ASCII and lacks look-around.
 type engines struct {
-	linear       *regexp.Regexp // nil if the expression needs more
-	backtracking *regexp2.Regexp
+	linear       *regexp.Regexp  // nil if the expression needs more
+	backtracking *regexp2.Regexp // for texts of up to short bytes
+	short        int
+	// timed starts a clock goroutine that all of the process shares, and that ends two seconds after its last use.
+	timed func() (*regexp2.Regexp, error)
 }
 
 // CompileRegexp reads a pattern as Python's re module does.
@@ -60,9 +67,34 @@ func compile(expr string) (engines, error) {
 	if err != nil {
 		return engines{}, err
 	}
-	backtracking.MatchTimeout = TimeLimit
+	timed := sync.OnceValues(func() (*regexp2.Regexp, error) {
+		re, err := regexp2.Compile(expr)
+		if err == nil {
+			re.MatchTimeout = TimeLimit
+		}
+		return re, err
+	})
 	linear, _ := regexp.Compile(expr)
-	return engines{linear, backtracking}, nil
+	return engines{linear, backtracking, shortText(expr), timed}, nil
+}
+
+// repeatedGroup finds what may take exponential time, and the comments that could hide it.
+var repeatedGroup = regexp.MustCompile(`\)\s*[*+{]|#`)
+
+// shortText returns a length up to which no text can take expr more than safeSteps,
+// or -1. It counts characters without parsing, which can only overestimate.
+func shortText(expr string) int {
+	if repeatedGroup.MatchString(expr) {
+		return -1
+	}
+	count := func(s string) float64 { return float64(strings.Count(expr, s)) }
+	// Each alternative or option doubles the paths, and each repeat multiplies them by the text's length.
+	doublings := count("|") + count("?") - count("(?") + count(`\(?`)
+	repeats := count("*") + count("+") + count("{") + 1 // and walking one path
+	if !strings.HasPrefix(expr, `\A`) {
+		repeats++
+	}
+	return int(math.Pow(safeSteps/float64(len(expr)+1)/math.Exp2(doublings), 1/repeats)) - 2
 }
 
 // MatchStart reports whether the expression matches at the start of s, as
@@ -95,7 +127,14 @@ func (e engines) match(s string) (bool, error) {
 	if e.linear != nil && printableASCII(s) {
 		return e.linear.MatchString(s), nil
 	}
-	ok, err := e.backtracking.MatchString(s)
+	re := e.backtracking
+	if len(s) > e.short {
+		var err error
+		if re, err = e.timed(); err != nil {
+			return false, ErrTooCostly
+		}
+	}
+	ok, err := re.MatchString(s)
 	if err != nil {
 		return false, ErrTooCostly
 	}
