@@ -17,9 +17,22 @@ func OrDiscard(l *slog.Logger) *slog.Logger {
 }
 
 // Limited returns a logger for what peers can provoke. After a burst of 200
-// records it passes on 10 a second, so that a peer cannot fill the disk.
+// records it passes on 10 a second, and it cuts long texts and errors short,
+// so that a peer cannot fill the disk.
 func Limited(l *slog.Logger) *slog.Logger {
 	return slog.New(limited{OrDiscard(l).Handler(), rate.NewLimiter(10, 200)})
+}
+
+// maxValue leaves room for a stack trace.
+const maxValue = 8 << 10
+
+func shorten(a slog.Attr) slog.Attr {
+	if _, isError := a.Value.Any().(error); isError || a.Value.Kind() == slog.KindString {
+		if text := a.Value.String(); len(text) > maxValue {
+			return slog.String(a.Key, text[:maxValue]+"...")
+		}
+	}
+	return a
 }
 
 type limited struct {
@@ -31,7 +44,11 @@ func (h limited) Handle(ctx context.Context, r slog.Record) error {
 	if !h.limiter.Allow() {
 		return nil
 	}
-	return h.Handler.Handle(ctx, r)
+	short := slog.NewRecord(r.Time, r.Level, r.Message, r.PC)
+	for a := range r.Attrs {
+		short.AddAttrs(shorten(a))
+	}
+	return h.Handler.Handle(ctx, short)
 }
 
 func (h limited) WithAttrs(attrs []slog.Attr) slog.Handler {

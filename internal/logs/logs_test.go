@@ -1,0 +1,22 @@
+package logs
+
+import (
+	"errors"
+	"log/slog"
+	"strings"
+	"testing"
+	"testing/synctest"
+)
+
+func TestPeersCannotFillTheLog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var out strings.Builder
+		log, long := Limited(slog.New(slog.NewTextHandler(&out, nil))), strings.Repeat("x", 10*maxValue)
+		for range 1000 {
+			log.Warn("refused", "id", long, "error", errors.New(long), "n", 7)
+		}
+		if lines := strings.Count(out.String(), "... n=7\n"); lines != 200 || out.Len() > lines*(2*maxValue+100) {
+			t.Errorf("%d records of %d bytes", lines, out.Len())
+		}
+	})
+}
