@@ -41,7 +41,8 @@ type fleet struct {
 }
 
 // newFleet files the keys of n minions with a master. They share a few key pairs, as making each its own would take minutes.
-func (l *lab) newFleet(m *saltlab.Master, n int, suite crypt.Suite) *fleet {
+// With peers, they are dealt out among all the masters.
+func (l *lab) newFleet(m *saltlab.Master, n int, suite crypt.Suite, peers ...*saltlab.Master) *fleet {
 	options, err := saltconfig.Load(m.Dir, saltconfig.Master)
 	l.check(err)
 	f := &fleet{lab: l, master: m, wire: transport.ClientConfig{
@@ -59,6 +60,7 @@ func (l *lab) newFleet(m *saltlab.Master, n int, suite crypt.Suite) *fleet {
 		}
 	})
 	l.check(os.MkdirAll(filepath.Join(m.PKIDir, "minions"), 0o700))
+	masters := append([]*saltlab.Master{m}, peers...)
 	var keys [4]*crypt.PrivateKey
 	for i := range n {
 		if i < len(keys) {
@@ -69,7 +71,7 @@ func (l *lab) newFleet(m *saltlab.Master, n int, suite crypt.Suite) *fleet {
 		l.check(err)
 		l.check(os.WriteFile(filepath.Join(m.PKIDir, "minions", identity.ID()), []byte(identity.Key().Public().PEM()), 0o644))
 		c, err := channel.NewClient(channel.ClientConfig{
-			Addr: saltlab.Addr(m.RetPort), Identity: identity, Transport: f.wire, Timeout: 5 * time.Minute, SignInTimeout: 5 * time.Minute,
+			Addr: saltlab.Addr(masters[i%len(masters)].RetPort), Identity: identity, Transport: f.wire, Timeout: 5 * time.Minute, SignInTimeout: 5 * time.Minute,
 			InsecureUnsignedPublishes: true, // as Salt's minions by default; the master signs all the same
 		})
 		l.check(err)

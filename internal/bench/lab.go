@@ -111,12 +111,12 @@ type cost struct {
 	cpu, wall time.Duration
 }
 
-// measure runs a round of ops operations once to warm up, and then for three seconds, at least three times.
+// measure runs a round of ops operations once to warm up, and then again until three seconds are over.
 func (l *lab) measure(daemon *saltlab.Node, ops int, round func()) cost {
 	round()
 	var took []time.Duration
 	before := daemon.Usage().CPU
-	for start := time.Now(); len(took) < 3 || time.Since(start) < 3*time.Second; {
+	for start := time.Now(); time.Since(start) < 3*time.Second; {
 		took = append(took, timed(round))
 	}
 	return cost{(daemon.Usage().CPU - before) / time.Duration(len(took)*ops), quantile(took, 0.5) / time.Duration(ops)}

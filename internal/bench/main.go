@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -58,7 +59,7 @@ func main() {
 	var failures []error
 	for _, s := range suites() {
 		for _, subject := range results.subjects {
-			if !wanted.MatchString(s.name) || !s.covers(subject) {
+			if !wanted.MatchString(s.name) || s.only != nil && !slices.Contains(s.only, subject) {
 				continue
 			}
 			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
@@ -78,15 +79,6 @@ func main() {
 	if *chart != "" {
 		exitOn(os.WriteFile(*chart, []byte(results.svg()), 0o644))
 	}
-}
-
-func (s suite) covers(subject string) bool {
-	for _, name := range s.only {
-		if name == subject {
-			return true
-		}
-	}
-	return s.only == nil
 }
 
 func exitOn(err error) {

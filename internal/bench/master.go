@@ -47,6 +47,9 @@ func suites() []suite {
 		{name: "lists-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureLists(l, 100_000) }},
 		{name: "rotation", run: measureRotation},
 		{name: "scale", only: []string{ours}, run: measureScale},
+		{name: "cluster-1", only: []string{ours}, run: func(l *lab) { measureCluster(l, 1) }},
+		{name: "cluster-2", only: []string{ours}, run: func(l *lab) { measureCluster(l, 2) }},
+		{name: "cluster-3", only: []string{ours}, run: func(l *lab) { measureCluster(l, 3) }},
 	}
 }
 
@@ -156,11 +159,11 @@ func measurePillar(l *lab, w work, os string) {
 	m := l.newMaster(nil)
 	files := map[string]string{"top.sls": "base:\n  '*': [part0, part1, part2]\n  'G@os:Debian': [part3]\n  'minion*': [part4]\n"}
 	for part := range 5 {
-		text := fmt.Sprintf("part%d:\n  os: %s\n", part, os)
+		text := fmt.Appendf(nil, "part%d:\n  os: %s\n", part, os)
 		for n := range 20 {
-			text += fmt.Sprintf("  service%d: {port: %d, enabled: yes, hosts: [a.example, b.example]}\n", n, 8000+n)
+			text = fmt.Appendf(text, "  service%d: {port: %d, enabled: yes, hosts: [a.example, b.example]}\n", n, 8000+n)
 		}
-		files[fmt.Sprintf("part%d.sls", part)] = text
+		files[fmt.Sprintf("part%d.sls", part)] = string(text)
 	}
 	saltlab.WriteFiles(l.t, m.PillarDir, files)
 	f := l.newFleet(m, round, crypt.Suite{})

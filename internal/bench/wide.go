@@ -130,8 +130,8 @@ opts = salt.config.master_config(sys.argv[1] + "/master")
 opts["keep_jobs_seconds"] = 1
 salt.loader.returners(opts, {})["local_cache.clean_old_jobs"]()`)
 	})
-	for j := range jobs.List(l.ctx) {
-		if j.Calls[0].Fun == "test.ping" {
+	for j, err := range jobs.List(l.ctx) {
+		if l.check(err); j.Calls[0].Fun == "test.ping" {
 			l.t.Fatalf("job %s has not expired", j.JID)
 		}
 	}

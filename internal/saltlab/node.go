@@ -33,6 +33,7 @@ type Node struct {
 	ports   []int
 	ready   func() bool
 	group   *group
+	args    []string
 	logFrom int // where the log of the latest start begins
 }
 
@@ -41,7 +42,7 @@ func newNode(t TB, release, role, file, dir string) *Node {
 	me, err := user.Current()
 	check(t, err)
 	n := &Node{
-		Release: release, Dir: dir, t: t, role: role, file: file,
+		Release: release, Dir: dir, args: []string{"-c", dir}, t: t, role: role, file: file,
 		PKIDir: filepath.Join(dir, "pki"), CacheDir: filepath.Join(dir, "cache"), SockDir: filepath.Join(dir, "sock"),
 	}
 	n.options = Options{
@@ -89,7 +90,7 @@ func (n *Node) Launch() {
 	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(n.t, err)
 	defer log.Close()
-	cmd := exec.Command(program, "-c", n.Dir) //nolint:noctx // Kill ends it.
+	cmd := exec.Command(program, n.args...) //nolint:noctx // Kill ends it.
 	cmd.Dir, cmd.Stdout, cmd.Stderr = n.Dir, log, log
 	n.group, err = startGroup(cmd)
 	check(n.t, err)

@@ -4,6 +4,7 @@ package saltlab
 
 import (
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -88,9 +89,7 @@ func (m *Master) NewAPI(options Options) (api *Node, url string) {
 	m.t.Helper()
 	port := FreePort(m.t)
 	rest := Options{"host": "127.0.0.1", "port": port, "disable_ssl": true}
-	for name, value := range options {
-		rest[name] = value
-	}
+	maps.Copy(rest, options)
 	m.Configure(Options{"rest_cherrypy": rest})
 	api = newNode(m.t, m.Release, "api", "master", m.Dir)
 	api.options, api.ports = m.options, []int{port}

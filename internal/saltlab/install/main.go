@@ -2,6 +2,7 @@
 
 // Install puts the named Salt releases, or else the supported ones, into the
 // user's cache folder, and prints the folder with each one's programs.
+// The name "nats" stands for nats-server.
 package main
 
 import (
@@ -18,7 +19,11 @@ func main() {
 		releases = saltlab.Supported()
 	}
 	for _, release := range releases {
-		bin, err := saltlab.Install(context.Background(), release)
+		install := func(ctx context.Context) (string, error) { return saltlab.Install(ctx, release) }
+		if release == "nats" {
+			install = saltlab.InstallNATS
+		}
+		bin, err := install(context.Background())
 		if err != nil {
 			fmt.Fprintln(os.Stderr, err)
 			os.Exit(1)
