@@ -10,11 +10,12 @@ import (
 
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/atomicfile"
+	"github.com/saltwire/saltwire/internal/textfile"
 )
 
 // ReadPublicKey reads a public key from a PEM file.
 func ReadPublicKey(path string) (*crypt.PublicKey, error) {
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +38,7 @@ func LoadKeyPair(path string, suite crypt.Suite, passphrase string) (*crypt.Priv
 			return nil, fmt.Errorf("create %s: %w", path, err)
 		}
 	}
-	text, err := os.ReadFile(path)
+	text, err := textfile.Read(path)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,7 @@ import (
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/textfile"
 )
 
 // autosign is Salt's rules for accepting and rejecting keys without an operator.
@@ -88,11 +89,11 @@ func (a *autosign) read(path string) ([]listEntry, error) {
 		return nil, fmt.Errorf("others may write to %s", path)
 	}
 	return a.lists.Get(path, info, func() (entries []listEntry, err error) {
-		text, err := os.ReadFile(path)
+		text, err := textfile.Read(path)
 		if !utf8.Valid(text) || slices.Contains(text, 0) {
 			return nil, fmt.Errorf("%s is not UTF-8 text; save it as that", path)
 		}
-		for line := range strings.Lines(strings.TrimPrefix(string(text), "\ufeff")) {
+		for line := range strings.Lines(string(text)) {
 			if line = strings.TrimSpace(line); line != "" && line[0] != '#' {
 				expression, _ := match.CompileRegexp(line) // a glob need not be an expression
 				entries = append(entries, listEntry{line, expression})

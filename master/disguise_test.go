@@ -43,9 +43,9 @@ func TestAListOfRejectionsThatGivesNoAnswerAcceptsNobody(t *testing.T) {
 		list string
 		want auth.KeyState
 	}{
-		"plain":      {"a*\n", auth.Rejected},
-		"UTF-16":     {"\xff\xfea\x00*\x00\n\x00", auth.Pending},
-		"too costly": {"(?!b)(a|aa)+(a|aa)+b\n", auth.Pending},
+		"plain":                      {"a*\n", auth.Rejected},
+		"UTF-16 behind a UTF-8 mark": {"\xff\xfea\x00*\x00\n\x00", auth.Pending},
+		"too costly":                 {"(?!b)(a|aa)+(a|aa)+b\n", auth.Pending},
 	} {
 		dir := saltDir(t, map[string]string{"master": "root_dir: ROOT\nauto_accept: true\nautoreject_file: ROOT/no\n", "no": row.list})
 		if got := must(master.LoadConfig(dir, nil)).Auth.Decide(t.Context(), auth.Applicant{ID: id}); got != row.want {

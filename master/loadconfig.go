@@ -3,7 +3,6 @@ package master
 import (
 	"log/slog"
 	"net"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -16,6 +15,7 @@ import (
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/saltconfig/services"
+	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/master/fileserver"
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/master/store"
@@ -124,7 +124,7 @@ func loadPolicy(c *saltconfig.Config, logger *slog.Logger) auth.Policy {
 		c.Unsupported("auth_mode", "mode 2 does not work in Salt either")
 	}
 	if c.Bool("master_sign_pubkey", false) && c.Bool("master_use_pubkey_signature", false) {
-		signature, err := os.ReadFile(filepath.Join(c.PKIDir(), c.String("master_pubkey_signature", "master_pubkey_signature")))
+		signature, err := textfile.Read(filepath.Join(c.PKIDir(), c.String("master_pubkey_signature", "master_pubkey_signature")))
 		if err != nil {
 			c.Errorf("master_use_pubkey_signature", "%w", err)
 		}

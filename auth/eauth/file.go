@@ -15,6 +15,7 @@ import (
 
 	"github.com/saltwire/saltwire/internal/filecache"
 	"github.com/saltwire/saltwire/internal/hashtype"
+	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/job"
 )
 
@@ -133,7 +134,7 @@ func (f *passwordFile) users() (map[string]string, error) {
 		return nil, err
 	}
 	return f.cache.Get(struct{}{}, info, func() (map[string]string, error) {
-		text, err := os.ReadFile(f.path)
+		text, err := textfile.Read(f.path)
 		if err != nil {
 			return nil, err
 		}
@@ -144,7 +145,7 @@ func (f *passwordFile) users() (map[string]string, error) {
 // parse keeps the first line of each name.
 func (f *passwordFile) parse(text string) (map[string]string, error) {
 	users := map[string]string{}
-	for i, line := range strings.Split(strings.TrimPrefix(text, "\ufeff"), "\n") {
+	for i, line := range strings.Split(text, "\n") {
 		if line = strings.TrimSpace(line); line == "" || line[0] == '#' {
 			continue
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/textfile"
 )
 
 // Config configures a [Handler].
@@ -199,7 +200,7 @@ func loadTLS(rest *saltconfig.Config) *tls.Config {
 			return nil
 		}
 		pem, err := os.ReadFile(rest.String(option, ""))
-		if pem, _ = withoutBOM(pem); err != nil {
+		if pem, _ = textfile.Decode(pem); err != nil {
 			rest.Errorf(option, "%w", err)
 		}
 		return append(pem, '\n')

@@ -15,10 +15,9 @@ import (
 
 	"github.com/munnerz/goautoneg"
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -31,11 +30,6 @@ const (
 
 func invalid(format string, args ...any) error {
 	return fmt.Errorf("%w: %w", job.ErrInvalid, fmt.Errorf(format, args...))
-}
-
-func withoutBOM(text []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	return text, err
 }
 
 // accepted returns the media type of the answer.
@@ -76,7 +70,7 @@ func (h *Handler) body(c *call) (payload.Raw, []byte, error) {
 }
 
 func decodeBody(mediaType string, text []byte) (value payload.Raw, err error) {
-	if text, err = withoutBOM(text); err != nil || len(bytes.TrimSpace(text)) == 0 {
+	if text, err = textfile.Decode(text); err != nil || len(bytes.TrimSpace(text)) == 0 {
 		return nil, err
 	}
 	switch mediaType {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/internal/atomicfile"
+	"github.com/saltwire/saltwire/internal/textfile"
 )
 
 const lookupTime = 5 * time.Second
@@ -55,11 +56,11 @@ func (c *Config) savedID() string {
 	if !c.Bool("minion_id_caching", true) {
 		return ""
 	}
-	text, err := os.ReadFile(c.idFile())
+	text, err := textfile.Read(c.idFile())
 	if err = unlessAbsent(err); err != nil {
 		c.Errorf("id", "%w", err)
 	}
-	line, _, _ := strings.Cut(strings.TrimPrefix(string(text), "\ufeff"), "\n")
+	line, _, _ := strings.Cut(strings.TrimSpace(string(text)), "\n")
 	if line = strings.TrimSpace(line); line != "localhost" {
 		return line
 	}

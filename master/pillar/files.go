@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/internal/filecache"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -56,7 +57,7 @@ func (f *files) read(dirs []string, name string, groups target.Nodegroups) (*doc
 			return nil, err
 		}
 		doc, err := f.documents.Get(file, info, func() (*document, error) {
-			text, err := os.ReadFile(file)
+			text, err := textfile.Read(file)
 			return parseDocument(file, text, groups), err
 		})
 		if err != nil {
@@ -74,7 +75,7 @@ func parseDocument(file string, text []byte, groups target.Nodegroups) *document
 	doc := &document{path: file}
 	doc.asTop = sync.OnceValues(func() (topFile, error) { return parseTop(doc, groups) })
 	has := func(mark string) bool { return bytes.Contains(text, []byte(mark)) }
-	if bytes.HasPrefix(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("#!")) || has("{{") || has("{%") || has("{#") {
+	if bytes.HasPrefix(text, []byte("#!")) || has("{{") || has("{%") || has("{#") {
 		doc.err = needsSalt(file + " is a template")
 		return doc
 	}
