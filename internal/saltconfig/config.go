@@ -75,10 +75,16 @@ func (c *Config) Names() []string {
 
 // Raw returns an option as it is written, or nil.
 func (c *Config) Raw(name string) payload.Raw {
+	miscased := ""
 	for key, value := range c.values.Fields() {
-		if keyName(key) == name {
+		if written := keyName(key); written == name {
 			return value
+		} else if len(c.path) == 0 && strings.EqualFold(written, name) {
+			miscased = written
 		}
+	}
+	if miscased != "" && (name == "saltwire" || !c.Ignored(miscased)) {
+		c.Errorf(miscased, "the option is spelled %s; in another letter case it has no effect", name)
 	}
 	if c.under != nil {
 		return c.under.Raw(name)
