@@ -130,7 +130,8 @@ func TestUploadsAreOptInCappedAndConfined(t *testing.T) {
 	for _, row := range [][3]string{
 		{`["sub", "f"]`, "0", "true"}, {`["sub", "f"]`, "3", "true"}, {`["sub", "f"]`, "3", "true"}, {`["sub", "f"]`, "6", "false"},
 		{`["hole"]`, "3", "false"}, {`["a"]`, "9223372036854775807", "false"}, {`["..", "..", "db", "f"]`, "0", "false"},
-		{fmt.Sprintf("[%q]", outside+"/f"), "0", "false"}, {`["link", "f"]`, "0", "false"}, {`[]`, "0", "false"},
+		{fmt.Sprintf("[%q]", outside+"/f"), "0", "false"}, {`["link", "f"]`, "0", "false"},
+		{`["link", "sub", "f"]`, "0", "false"}, {`[]`, "0", "false"},
 	} {
 		if got := r.ask(c, "_file_recv", `{"data": "abc", "path": `+row[0]+`, "loc": `+row[1]+`}`); got != row[2] {
 			t.Errorf("%s at %s: %s", row[0], row[1], got)

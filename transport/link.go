@@ -58,9 +58,10 @@ func (l *link) handshake(end End, deadline time.Time) error {
 		l.conn = conn
 	}
 	size := ownBuffer
-	if end.Role == Publisher {
+	switch end.Role {
+	case Publisher:
 		size = MaxPeek // a subscriber has next to nothing to say
-	} else if end.Role == Responder {
+	case Responder:
 		size = ownBuffer / 2 // a master has thousands of these, nearly all idle
 	}
 	l.in.own = make([]byte, size)
