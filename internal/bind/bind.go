@@ -4,7 +4,7 @@
 // "salt" marks a field as "required", as the slice of remaining positional
 // arguments ("args"), or as the map of remaining keywords ("kwargs"). A field that
 // gets no argument takes the value in its tag "default", read as a command-line word,
-// or else keeps its own.
+// or else keeps its own. A text that does not suit its field is read as such a word too.
 package bind
 
 import (
@@ -118,7 +118,11 @@ func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword
 		given = append(given, &s.Named[i])
 	}
 	if len(positional) > s.Positional {
-		if err := set(into, s.Args, payload.List(positional[s.Positional:]...)); err != nil {
+		rest := slices.Clone(positional[s.Positional:])
+		for i, value := range rest {
+			rest[i] = fitItem(s.Args.Type, value)
+		}
+		if err := set(into, s.Args, payload.List(rest...)); err != nil {
 			return err
 		}
 	}
@@ -163,7 +167,7 @@ func (s *Signature) bindRest(into reflect.Value, rest UnknownError) error {
 	}
 	var all payload.Builder
 	for _, keyword := range rest {
-		all.Raw(keyword.Name, keyword.Value)
+		all.Raw(keyword.Name, fitItem(s.Kwargs.Type, keyword.Value))
 	}
 	return set(into, s.Kwargs, all.Build())
 }
@@ -173,12 +177,34 @@ func set(into reflect.Value, field *structs.Field, value payload.Raw) error {
 	if !ok {
 		return fmt.Errorf("argument '%s' cannot be set", Name(field))
 	}
-	// The salt command has read a word such as 1234 as a number by now.
-	if target.Kind() == reflect.String && value.Kind() == payload.KindInt {
-		value = payload.Text(value.String())
-	}
-	if err := value.Decode(target.Addr().Interface()); err != nil {
+	if err := fit(target.Type(), value).Decode(target.Addr().Interface()); err != nil {
 		return fmt.Errorf("argument '%s': %w", Name(field), err)
 	}
 	return nil
+}
+
+// fit undoes what a caller's way of sending has done to a word. The salt command has
+// read 1234 as a number by now, while pepper and forms send everything as text.
+func fit(t reflect.Type, value payload.Raw) payload.Raw {
+	if t.Kind() == reflect.String {
+		if value.Kind() == payload.KindInt {
+			return payload.Text(value.String())
+		}
+		return value
+	}
+	fits := func(value payload.Raw) bool { return value.Decode(reflect.New(t).Interface()) == nil }
+	if text, isText := value.Text(); isText && !fits(value) {
+		if word, err := payload.Marshal(saltyaml.Word(text)); err == nil && !word.IsNil() && fits(word) {
+			return word
+		}
+	}
+	return value
+}
+
+// fitItem is fit for one item of the slice or map that takes what is left over.
+func fitItem(t reflect.Type, value payload.Raw) payload.Raw {
+	if t.Kind() != reflect.Map && t.Kind() != reflect.Slice || t.Elem().Kind() == reflect.Uint8 {
+		return value
+	}
+	return fit(t.Elem(), value)
 }

@@ -1,6 +1,7 @@
 package bind_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"reflect"
 	"strings"
@@ -58,6 +59,41 @@ func TestArgumentsBindAsInPython(t *testing.T) {
 		}
 		if !strings.HasPrefix(got, c.want) {
 			t.Errorf("%s: %s, want %s", c.words, got, c.want)
+		}
+	}
+}
+
+func TestTextsAreReadAsWordsOnlyWhereTheyDoNotFit(t *testing.T) {
+	type mixed struct {
+		Count *int
+		Ratio float64
+		Force bool
+		Names []string
+		Label string
+		Any   any
+	}
+	for _, c := range []struct {
+		into   any
+		args   []any
+		kwargs map[string]any
+		want   string
+	}{
+		{&open{}, []any{"1", "2", 3}, map[string]any{"late": "4", "x": "5"}, `{"First":1,"Rest":[2,3],"Late":4,"Others":{"x":5}}`},
+		{&mixed{}, []any{"3", "0.5", "True", "[a, b]", "007", "3"}, nil, `{"Count":3,"Ratio":0.5,"Force":true,"Names":["a","b"],"Label":"007","Any":"3"}`},
+		{&open{}, []any{"3.5"}, nil, "argument 'first'"},
+		{&open{}, []any{"null"}, nil, "argument 'first'"},
+		{&open{}, []any{""}, nil, "argument 'first'"},
+	} {
+		call, _ := job.NewCall("f", c.args, c.kwargs)
+		signature, _ := bind.Of(reflect.TypeOf(c.into).Elem())
+		positional, keywords := call.Split()
+		err := signature.Bind(c.into, positional, keywords)
+		got, _ := json.Marshal(c.into)
+		if err != nil {
+			got = []byte(err.Error())
+		}
+		if !strings.HasPrefix(string(got), c.want) {
+			t.Errorf("%q: %s, want %s", c.args, got, c.want)
 		}
 	}
 }
