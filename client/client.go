@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
+	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -79,7 +81,10 @@ type Client struct {
 	cfg     Config
 	log     *slog.Logger
 	jids    job.IDSource
-	backlog backlog
+	// jidSuffix has the form of Salt's unique_jid. Without it, programs that publish in
+	// the same microsecond would share a jid, and minions would drop the second job.
+	jidSuffix string
+	backlog   backlog
 
 	watching                     atomic.Int64
 	published, probes, recovered atomic.Uint64
@@ -97,7 +102,8 @@ func New(backend Backend, cfg Config) (*Client, error) {
 	cfg.GatherTimeout = cmp.Or(cfg.GatherTimeout, 10*time.Second)
 	cfg.SyndicWait = cmp.Or(cfg.SyndicWait, 5*time.Second)
 	cfg.MaxOutage = cmp.Or(cfg.MaxOutage, time.Minute)
-	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger)}, nil
+	suffix := "_" + strconv.Itoa(100_000_000+rand.IntN(900_000_000))
+	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger), jidSuffix: suffix}, nil
 }
 
 // Stats returns the client's counters.
@@ -107,25 +113,24 @@ func (c *Client) Stats() Stats {
 
 // Publish sends a job and does not follow it. It has the errors of [Client.Start].
 func (c *Client) Publish(ctx context.Context, r job.Request) (job.Receipt, error) {
-	return withJID(c, r, func(r job.Request) (job.Receipt, error) { return c.publish(ctx, r) })
+	return c.publish(ctx, c.complete(r))
 }
 
 // Start publishes a job. Pass the run to [Results] or [Collect], or close it; it
 // outlives ctx. After an [*UnknownError] the job may be running. After any other
 // error it is not: see [ErrUnreachable] and the errors of package job.
 func (c *Client) Start(ctx context.Context, r job.Request) (*Run, error) {
-	return withJID(c, r, func(r job.Request) (*Run, error) {
-		w, err := c.watch(ctx, r)
-		if err != nil {
-			return nil, err
-		}
-		receipt, err := c.publish(ctx, r)
-		if err != nil {
-			w.close()
-			return nil, err
-		}
-		return w.begin(receipt), nil
-	})
+	r = c.complete(r)
+	w, err := c.watch(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	receipt, err := c.publish(ctx, r)
+	if err != nil {
+		w.close()
+		return nil, err
+	}
+	return w.begin(receipt), nil
 }
 
 // Attach follows a job that was published earlier, by anyone. Its run has the
@@ -148,20 +153,13 @@ func (c *Client) Attach(ctx context.Context, jid string) (*Run, error) {
 	return run, nil
 }
 
-// withJID calls start with a complete request. A jid of our own that another client took first is replaced.
-func withJID[T any](c *Client, r job.Request, start func(job.Request) (T, error)) (T, error) {
+// complete fills in a request's defaults.
+func (c *Client) complete(r job.Request) job.Request {
 	r.Auth, r.Timeout = cmp.Or(r.Auth, c.cfg.Auth), cmp.Or(r.Timeout, c.cfg.Timeout)
-	if r.JID != "" {
-		return start(r)
+	if r.JID == "" {
+		r.JID = c.jids.Next() + c.jidSuffix
 	}
-	for stride := 1; ; stride *= 2 {
-		for range stride {
-			r.JID = c.jids.Next()
-		}
-		if v, err := start(r); !errors.Is(err, job.ErrConflict) || stride == 1<<16 {
-			return v, err
-		}
-	}
+	return r
 }
 
 func (c *Client) publish(ctx context.Context, r job.Request) (job.Receipt, error) {

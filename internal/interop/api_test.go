@@ -24,7 +24,7 @@ import (
 
 const aliceFields = `"eauth": "sharedsecret", "username": "alice", "password": "` + ct.Password + `"`
 
-var varying = regexp.MustCompile(`\b\d{20}\b|\b[0-9a-f]{40,64}\b|^\d{4}-\d\d-\d\dT.*`)
+var varying = regexp.MustCompile(`\b\d{20}(_\d+)?\b|\b[0-9a-f]{40,64}\b|^\d{4}-\d\d-\d\dT.*`)
 
 // steady blanks what differs between two equal answers: jids, tokens, times and the order of minions.
 func steady(v any) any {
