@@ -237,3 +237,24 @@ func TestStoppingDoesNotWaitLongForAMuteMaster(t *testing.T) {
 		r.expect([]any{time.Since(start), m.Stats().Lost, m.Stats().Held}, "[3s 1 0]")
 	})
 }
+
+// The notice is smaller and comes later than the return, so it could be the first to find room.
+func TestAStoreThatRecoversGetsTheReturnAndNotANotice(t *testing.T) {
+	onEveryTransport(t, func(r *rig) {
+		var room atomic.Bool
+		var notices atomic.Int32
+		a := r.master("a", func(cfg *master.Config) {
+			cfg.Stores.Jobs = pickyStore{store.NewMemoryJobs(0), func(r job.Return) bool {
+				if !r.Success && notices.Add(1) == 2 {
+					room.Store(true)
+				}
+				return !room.Load()
+			}}
+		})
+		r.minion()
+		kept := a.start("test.echo", "kept")
+		time.Sleep(30 * time.Minute)
+		room.Store(true)
+		r.expect(a.result(2*time.Minute, kept).Value, `"kept"`)
+	})
+}

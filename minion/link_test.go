@@ -20,6 +20,10 @@ import (
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
+	"github.com/saltwire/saltwire/transport/tcp"
+	"github.com/saltwire/saltwire/transport/ws"
+	"github.com/saltwire/saltwire/transport/zeromq"
 )
 
 func bothMasters(cfg *minion.Config) { cfg.Masters = []string{"a", "b"} }
@@ -138,21 +142,26 @@ func TestEachDialResolvesTheNameAfresh(t *testing.T) {
 }
 
 func TestFailedConnectsLeaveNothingBehind(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
-		r.master("a")
-		var attempts atomic.Int64
-		r.links["a:4506"].Discard(relay.Down)
-		r.launch(func(cfg *minion.Config) {
-			cfg.Retry.Backoff = func() backoff.BackOff { return backoff.NewConstantBackOff(time.Second) }
-			cfg.Retry.OnRetry = func(error, retry.Class, time.Duration) { attempts.Add(1) }
-		})
-		r.await(time.Hour, "10 attempts", func() bool { return attempts.Load() >= 10 })
-		before := runtime.NumGoroutine()
-		r.await(24*time.Hour, "1,000 attempts", func() bool { return attempts.Load() >= 1000 })
-		if open, _ := r.links["a:4506"].Connections(); open > 2 || runtime.NumGoroutine() > before+10 {
-			r.Errorf("%d connections are open, and goroutines went from %d to %d", open, before, runtime.NumGoroutine())
-		}
+	// One after another, since the count of goroutines is the process's.
+	for _, protocol := range []transport.Protocol{zeromq.Protocol(), tcp.Protocol(), ws.Protocol()} {
+		inBubble(t, protocol, failConnects)
+	}
+}
+
+func failConnects(r *rig) {
+	r.master("a")
+	var attempts atomic.Int64
+	r.links["a:4506"].Discard(relay.Down)
+	r.launch(func(cfg *minion.Config) {
+		cfg.Retry.Backoff = func() backoff.BackOff { return backoff.NewConstantBackOff(time.Second) }
+		cfg.Retry.OnRetry = func(error, retry.Class, time.Duration) { attempts.Add(1) }
 	})
+	r.await(time.Hour, "10 attempts", func() bool { return attempts.Load() >= 10 })
+	before := runtime.NumGoroutine()
+	r.await(24*time.Hour, "1,000 attempts", func() bool { return attempts.Load() >= 1000 })
+	if open, _ := r.links["a:4506"].Connections(); open > 2 || runtime.NumGoroutine() > before+10 {
+		r.Errorf("%s: %d connections are open, and goroutines went from %d to %d", r.protocol.Name(), open, before, runtime.NumGoroutine())
+	}
 }
 
 func TestAMuteMasterDoesNotHoldUpAnother(t *testing.T) {

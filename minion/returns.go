@@ -89,7 +89,7 @@ func (m *Minion) send(t *task, load payload.Raw, limit int, notice func(error) p
 		return nil
 	}
 	_ = hold()
-	parcel := uplink.Parcel{Cmd: "_return", Load: load, Notice: notice, Hold: hold}
+	parcel := uplink.Parcel{Cmd: "_return", Load: load, Insist: true, Notice: notice, Hold: hold}
 	if m.cfg.Failover {
 		parcel.Detour = m.firstUp
 	}
@@ -99,13 +99,10 @@ func (m *Minion) send(t *task, load payload.Raw, limit int, notice func(error) p
 		m.stats.Held, m.stats.HeldBytes = m.stats.Held-1, m.stats.HeldBytes-size
 		m.mu.Unlock()
 	}
-	switch reply.Kind() {
-	case payload.KindBool:
-		if !reply.Truthy() {
-			return fmt.Errorf("%w: %s wants a valid signature on it (set minion_sign_messages)", ErrRefused, t.link.Addr())
-		}
-	case payload.KindText: // Salt's handler raised, perhaps after it fired the event, so nothing more is sent.
-		return fmt.Errorf("%w: %s failed while handling it (see its log)", ErrRefused, t.link.Addr())
+	if why, isText := reply.Text(); isText {
+		return fmt.Errorf("%w: %s answered %.200q", ErrRefused, t.link.Addr(), why)
+	} else if reply.Kind() == payload.KindBool && !reply.Truthy() {
+		return fmt.Errorf("%w: %s wants a valid signature on it (set minion_sign_messages)", ErrRefused, t.link.Addr())
 	}
 	return err
 }

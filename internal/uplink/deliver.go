@@ -16,6 +16,8 @@ import (
 const (
 	// maxStrikes is how often a load may fail while its master takes others.
 	maxStrikes = 5
+	// maxRaises is how often a load is sent to a handler of Salt's that raises on it.
+	maxRaises = 3
 	// Linger is how long deliveries that are under way get after a stop.
 	Linger = 3 * time.Second
 )
@@ -23,10 +25,14 @@ const (
 // ErrRefused reports a load that a master cannot take, however often it is sent.
 var ErrRefused = errors.New("the master cannot take it")
 
+var errRaised = retry.Mark(errors.New("it failed while handling the load (see its log)"), retry.Unknown)
+
 // A Parcel is a request that is harmless to repeat and must arrive.
 type Parcel struct {
 	Cmd  string
 	Load payload.Raw
+	// Insist repeats a load on which Salt's handler raised, which it answers with an empty text.
+	Insist bool
 	// Notice, if set, makes a small load to send in place of one that the master cannot take.
 	Notice func(why error) payload.Raw
 	// Hold, if set, is asked before each pause. An error ends the delivery.
@@ -37,7 +43,8 @@ type Parcel struct {
 
 // Deliver sends a parcel until the master acknowledges it, and returns the reply.
 // It pauses under ctx and sends under sending, which should outlast ctx by [Linger].
-// If it returns ErrRefused, the master has the parcel's notice, if there is one.
+// If it returns ErrRefused, the master has the parcel's notice, if there is one. None
+// follows a handler that raised: Salt fires a return first, and the notice would belie it.
 //
 // While the master cannot be reached, only one of the waiting parcels is tried.
 func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, error) {
@@ -47,11 +54,17 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 		via := d.route()
 		delivered := via.delivered.Load()
 		reply, err := via.Do(sending, p.Cmd, p.Load)
-		if err == nil {
+		text, isText := reply.Text()
+		switch {
+		case err == nil && p.Insist && isText && text == "":
+			if d.raises++; d.raises == maxRaises {
+				return nil, fmt.Errorf("%w: %s: %w", ErrRefused, via.Addr(), errRaised)
+			}
+			err = errRaised
+		case err == nil:
 			via.delivered.Add(1)
 			return reply, nil
-		}
-		if d.hopeless(sending, via, err, delivered) {
+		case d.hopeless(sending, via, err, delivered):
 			why := fmt.Errorf("%w: %w", ErrRefused, err)
 			if p.Notice == nil {
 				return nil, why
@@ -60,6 +73,7 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 			if _, err = via.Do(sending, p.Cmd, p.Notice(why)); err == nil {
 				return nil, why
 			}
+			d.strikes, d.doubting, d.deliveredAtDoubt = 0, true, via.delivered.Load()
 		}
 		if err := d.wait(ctx, loop, err); err != nil {
 			return nil, err
@@ -69,9 +83,13 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 
 type delivery struct {
 	Parcel
-	home              *Link
-	failures, strikes int
-	knocking          bool
+	home                      *Link
+	failures, strikes, raises int
+	knocking                  bool
+	// doubting says that a notice has failed too, so the master may answer and yet store
+	// nothing, as when its disk is full. From then on only another delivery proves it sound.
+	doubting         bool
+	deliveredAtDoubt uint64
 }
 
 func (d *delivery) route() *Link {
@@ -97,6 +115,8 @@ func (d *delivery) hopeless(ctx context.Context, via *Link, err error, delivered
 	case errors.Is(err, transport.ErrTooLarge):
 		return true
 	case !reached(err), d.failures == 0, retry.Classify(err) == retry.Wait:
+		return false
+	case d.doubting && via.delivered.Load() == d.deliveredAtDoubt:
 		return false
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, transport.ErrSilent):
 		if via.delivered.Load() == deliveredBefore {

@@ -95,7 +95,7 @@ func (s *sender) notice(it item, why error) payload.Raw {
 // send delivers a batch. If the master cannot take it, it finds the items that are the cause.
 func (s *sender) send(ctx, sending context.Context, batch []item) error {
 	link, counter := s.links[s.upper], &s.returns
-	parcel := uplink.Parcel{Cmd: "_syndic_return"}
+	parcel := uplink.Parcel{Cmd: "_syndic_return", Insist: true}
 	if batch[0].tag != "" {
 		parcel, counter = uplink.Parcel{Cmd: "_minion_event", Load: s.eventsLoad(batch)}, &s.events
 	} else if parcel.Load = s.returnsLoad(batch); len(batch) == 1 {
