@@ -3,6 +3,7 @@ package master
 import (
 	"context"
 	"errors"
+	"syscall"
 	"time"
 
 	"github.com/saltwire/saltwire/auth/eauth"
@@ -52,6 +53,9 @@ func (m *Master) refuse(ctx context.Context, r *channel.Request, exception strin
 	message := err.Error()
 	if reason.Err == nil { // the caller may have proved nothing, and the cause names our files
 		message = "the master failed; its log has the cause"
+		if errno, ok := errors.AsType[syscall.Errno](err); ok { // such as a full disk
+			message = "the master failed: " + errno.Error() + "; its log has more"
+		}
 	}
 	why := new(payload.Builder).Text("name", exception).Text("message", message).Text("reason", reason.Word).Build()
 	return new(payload.Builder).Raw("error", why).Build(), nil
