@@ -35,6 +35,13 @@ func (s *site) addr(port int) string { return fmt.Sprintf("127.0.0.%d:%d", s.num
 
 func (s *site) requestAddr(protocol int) string { return s.addr(4506 + 10*protocol) }
 
+func (s *site) endpoints() (all []master.Endpoint) {
+	for i, p := range protocols {
+		all = append(all, master.Endpoint{Protocol: p, RequestAddr: s.requestAddr(i), PublishAddr: s.addr(4505 + 10*i)})
+	}
+	return all
+}
+
 func (s *site) busAddr() event.Address {
 	return event.Address{Network: "tcp", Pub: s.addr(4512), Pull: s.addr(4513)}
 }
@@ -47,10 +54,7 @@ func (w *world) addSite(dir string, syndics ...string) *site {
 		Listen: func(_, addr string) (net.Listener, error) { return w.network.Listen(addr) },
 		Hooks:  master.Hooks{OnReturn: func(_ context.Context, r job.Return) { w.ledger.noteStored(s.number, r) }},
 	}
-	s.cfg.Operators.KeyDir = w.keyDir
-	for i, p := range protocols {
-		s.cfg.Endpoints = append(s.cfg.Endpoints, master.Endpoint{Protocol: p, RequestAddr: s.requestAddr(i), PublishAddr: s.addr(4505 + 10*i)})
-	}
+	s.cfg.Operators.KeyDir, s.cfg.Endpoints = w.keyDir, s.endpoints()
 	if dir == "" {
 		s.cfg.Stores = master.Stores{
 			Keys: new(auth.MemoryKeys), Generations: new(auth.MemoryGenerations),

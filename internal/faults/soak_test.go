@@ -17,16 +17,16 @@ import (
 // soak is the size of a run. It has rounds of ticks, and each tick has a job and a fault.
 type soak struct {
 	pace
-	members, links, rounds, ticks int
-	tick                          time.Duration
+	members, links, ticks int
+	tick, length          time.Duration
 }
 
 func soakSize() soak {
 	if fullSize {
-		return soak{members: 2000, links: 40, rounds: 10, ticks: 45, tick: 2 * time.Second}
+		return soak{members: 2000, links: 40, ticks: 30, tick: 2 * time.Second, length: 15 * time.Minute}
 	}
 	const brief = 300 * time.Millisecond
-	return soak{members: 30, links: 6, rounds: 4, ticks: 8, tick: 20 * time.Millisecond, pace: pace{
+	return soak{members: 30, links: 6, ticks: 8, tick: 20 * time.Millisecond, pace: pace{
 		limits: transport.Limits{Silence: 5 * time.Second}, timeout: 5 * time.Second,
 		retry:    retry.Policy{Backoff: retry.Exponential(10*time.Millisecond, brief)},
 		patience: client.Config{Timeout: brief, GatherTimeout: brief},
@@ -51,7 +51,7 @@ func (u usage) since(base usage) usage {
 
 func TestSoakLosesNothingAndStaysFlat(t *testing.T) {
 	size := soakSize()
-	w := newWorld(t, 1, new(loopback), t.TempDir(), newLedger(t, size.rounds*(size.ticks+20), size.members))
+	w := newWorld(t, 1, new(loopback), t.TempDir(), newLedger(t, int(size.length/size.tick)+200, size.members))
 	w.pace = size.pace
 	base := measure()
 	s := w.addSite(t.TempDir())
@@ -65,9 +65,9 @@ func TestSoakLosesNothingAndStaysFlat(t *testing.T) {
 
 	var atRest []usage
 	began := time.Now()
-	for round := range size.rounds {
+	for round := 0; round < 4 || time.Since(began) < size.length; round++ {
 		// A restart would hide what a master leaks, so the second half has none.
-		size.round(w, round < size.rounds/2)
+		size.round(w, round < 2 || time.Since(began) < size.length/2)
 		atRest = append(atRest, measure().since(base))
 		t.Logf("round %d, after %v: %+v", round, time.Since(began).Round(time.Second), atRest[round])
 	}
