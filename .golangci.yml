@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [salt]
+  build-tags: [salt, haproxy]
   allow-parallel-runners: true
 linters:
   default: standard

@@ -4,32 +4,40 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 SALT := 3008.7 3007.17 3006.30 3006.12 3007.1
 PLATFORMS := linux/amd64 linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
 
-.PHONY: test tools lint unit interop soak bench build cross
+.PHONY: test lab lint cross unit interop soak bench build
 
-# Everything that CI runs.
-test: tools lint unit interop
+# Everything that CI runs. The tests against real Salt wait a lot, so the compiling goes on beside them.
+test:
+	$(MAKE) -j2 lab unit
+	$(MAKE) -j2 interop lint cross
 
-# Installs the linter and the Salt releases into the user's cache folder.
-tools: $(LINT)
-	go run ./internal/saltlab/install $(SALT)
+# Installs Salt and nats-server into the user's cache folder.
+lab:
+	go run ./internal/saltlab/install $(SALT) nats
 
 $(LINT):
-	GOBIN=$(@D) go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(@D) nice go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 lint: $(LINT)
-	go vet -tags salt ./...
-	$(LINT) run
+	nice go vet -tags salt,haproxy ./...
+	nice $(LINT) run
+
+# Shows only that the code builds, so it spares the optimiser.
+cross:
+	for p in $(PLATFORMS); do \
+		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} nice go build -gcflags='all=-N -l -dwarf=false' ./examples/... ./salttest || exit; \
+	done
 
 unit:
 	go test -race ./...
 
 # The tests against real Salt.
 interop:
-	go test -race -tags salt -timeout 18m -parallel 4 ./internal/interop
+	go test -race -tags salt -timeout 18m -parallel 5 ./internal/interop
 
-# The long scenarios at their full size.
-soak: tools
-	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 ./...
+# The long scenarios at their full size. It takes about an hour.
+soak: lab
+	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 
 # Measures us beside Salt, and redraws the chart. It takes about half an hour.
 bench:
@@ -38,6 +46,3 @@ bench:
 # Static starter binaries in bin/.
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w' -o bin/ ./examples/...
-
-cross:
-	for p in $(PLATFORMS); do CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} go build ./examples/... ./salttest || exit; done

@@ -19,6 +19,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/saltwire/saltwire/internal/saltlab"
 	"github.com/saltwire/saltwire/master"
@@ -63,9 +64,12 @@ func main() {
 				continue
 			}
 			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
+			start := time.Now()
 			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results)) }); err != nil {
 				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, subject, err))
+				fmt.Fprintln(os.Stderr, "  failed:", err)
 			}
+			fmt.Fprintf(os.Stderr, "  (%v)\n", time.Since(start).Round(time.Second))
 			debug.FreeOSMemory()
 		}
 	}
@@ -73,11 +77,11 @@ func main() {
 	for _, err := range failures {
 		fmt.Fprintln(os.Stderr, "failed:", err)
 	}
-	if len(failures) > 0 {
-		os.Exit(1)
-	}
 	if *chart != "" {
 		exitOn(os.WriteFile(*chart, []byte(results.svg()), 0o644))
+	}
+	if len(failures) > 0 {
+		os.Exit(1)
 	}
 }
 
