@@ -78,7 +78,11 @@ func TestARequestThatWaitsForAConnectionIsNotSent(t *testing.T) {
 		synctest.Wait()
 		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 		defer cancel()
+		began := time.Now()
 		_, err := c.Start(ctx, ct.Request("web1", "check.work", "never"))
+		if waited := time.Since(began); waited != time.Second {
+			t.Errorf("the request left its queue after %v", waited)
+		}
 		if !errors.Is(err, context.DeadlineExceeded) || retry.Classify(err) == retry.Unknown {
 			t.Errorf("got %v, of the class %v", err, retry.Classify(err))
 		}

@@ -196,12 +196,12 @@ func TestFailoverAlwaysComesBack(t *testing.T) {
 func TestFailoverTakesTheNewMastersKeyPillarAndFailsBack(t *testing.T) {
 	onEveryTransport(t, func(r *rig) {
 		signer := must(crypt.GenerateKey(suite))
-		start := func(host string) *testMaster {
-			return r.master(host, withPillar(map[string]any{"from": host}), func(cfg *master.Config) {
+		start := func(host, name string) *testMaster {
+			return r.master(host, withPillar(map[string]any{"from": name}), func(cfg *master.Config) {
 				cfg.Key, cfg.Auth.SigningKey = must(crypt.GenerateKey(suite)), signer
 			})
 		}
-		a, b := start("a"), start("b")
+		a, b := start("a", "a"), start("b", "b")
 		m := r.minion(failover, func(cfg *minion.Config) { cfg.Failback, cfg.Trust.SigningKey = time.Minute, signer.Public() })
 		slow := a.start("test.sleep", "10")
 		synctest.Wait()
@@ -209,8 +209,8 @@ func TestFailoverTakesTheNewMastersKeyPillarAndFailsBack(t *testing.T) {
 		b.awaitPing(time.Minute)
 		r.expect(b.run("pillar.get", "from"), `"b"`)
 		r.expect(b.result(time.Minute, slow).Value, "true")
-		start("a").awaitPing(2 * time.Minute)
-		r.expect(m.Pillar(r.Context()), `{"from":"a"}`)
+		start("a", "a again").awaitPing(2 * time.Minute)
+		r.expect(m.Pillar(r.Context()), `{"from":"a again"}`)
 	})
 }
 

@@ -114,7 +114,7 @@ func (disk crampedDisk) outage(e *estate, restart bool) {
 		}
 		return ""
 	})
-	e.awaitAll(func(s minion.Stats) bool { return s.Held == 1 })
+	e.awaitAll(func(s minion.Stats) bool { return s.Running == 0 })
 	if restart {
 		e.kill()
 		e.inspect()

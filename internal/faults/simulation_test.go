@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/internal/memnet"
+	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/job/target"
 )
 
@@ -77,6 +78,13 @@ func (w *world) step(routes [][]*site) string {
 		whom := pick(w, []target.Target{target.Glob("*"), target.Compound("m*"), target.List(m.ID(), pick(w, w.members).ID())})
 		via, takes := pick(w, routes), w.upTo(time.Minute)
 		return fmt.Sprintf("job %d for %v takes %v, through %d masters from %d", w.call(whom, takes, via...), whom, takes, len(via), via[0].number)
+	case n < 8:
+		// The cut falls at some step of the exchange, often between the publish and its reply.
+		s.link.Delay(relay.Down, time.Second)
+		number := w.call(target.Glob("*"), 0, s)
+		time.Sleep(time.Duration(w.random.Int64N(int64(3 * time.Second))))
+		s.link.Cut()
+		return fmt.Sprintf("job %d through master %d, whose client is cut off", number, s.number)
 	case n < 14:
 		return w.strikeLink(30 * time.Second)
 	case n < 15:

@@ -9,6 +9,7 @@ import (
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/store"
@@ -26,6 +27,8 @@ type site struct {
 	number int
 	cfg    master.Config
 	client *client.Client
+	// link carries the client.
+	link *relay.Link
 	// master and halt are nil while it is down. Only the test's goroutine uses them.
 	master *master.Master
 	halt   func()
@@ -71,6 +74,7 @@ func (w *world) addSite(dir string, syndics ...string) *site {
 	var err error
 	s.client, err = client.New(s.backend(), w.patience)
 	w.must(err)
+	s.link = w.links[len(w.links)-1]
 	return s
 }
 

@@ -92,7 +92,7 @@ func (size soak) round(w *world, restart bool) {
 		w.call(kind(fmt.Sprint("*", tick%10)), w.upTo(8*size.tick), s)
 		time.Sleep(size.tick / 2)
 		w.strikeLink(4 * size.tick)
-		w.links[0].Heal() // the client's, so that jobs keep coming
+		s.link.Heal() // so that jobs keep coming
 		if tick == rotateAt {
 			s.rotate()
 		}
