@@ -15,10 +15,10 @@ func (a *Authority) admit(ctx context.Context, who Applicant) (Outcome, error) {
 		return OutcomeFull, nil
 	}
 	turn := a.keys.turnOf(who.ID)
-	if err := turn.take(ctx); err != nil {
+	if err := turn.Enter(ctx); err != nil {
 		return "", err
 	}
-	defer turn.give()
+	defer turn.Leave()
 	state, known, err := a.lookUp(ctx, who.ID)
 	switch same := who.Key.Equal(known); {
 	case state == Accepted && same:

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -96,14 +97,14 @@ type AuthorityConfig struct {
 type Authority struct {
 	cfg     AuthorityConfig
 	keys    *Keys
-	workers turn
+	workers gate.Gate
 	// Those who offer an accepted key wait apart, so that a flood of other keys cannot keep them out.
 	returning, newcomers lane
 	filed                map[KeyState]*quota
 	vouched              sync.Map // crypt.Signing to the signature over the master's key
 
 	epoch    atomic.Pointer[epoch]
-	rotating turn
+	rotating gate.Gate
 	audit    audit
 	revoke   atomic.Pointer[func(id string)]
 }
@@ -111,7 +112,7 @@ type Authority struct {
 // lane is where sign-ins wait. No more of them go on to wait for a worker than there are workers.
 type lane struct {
 	queued atomic.Int64
-	front  turn
+	front  gate.Gate
 }
 
 // NewAuthority checks the configuration. It does not touch the stores.
@@ -142,11 +143,11 @@ func NewAuthority(cfg AuthorityConfig) (*Authority, error) {
 	return &Authority{
 		cfg:       cfg,
 		keys:      newKeys(cfg.Keys, cfg.OnKeyChange),
-		workers:   make(turn, workers),
-		returning: lane{front: make(turn, workers)},
-		newcomers: lane{front: make(turn, workers)},
+		workers:   make(gate.Gate, workers),
+		returning: lane{front: make(gate.Gate, workers)},
+		newcomers: lane{front: make(gate.Gate, workers)},
 		filed:     map[KeyState]*quota{Pending: {}, Rejected: {}},
-		rotating:  make(turn, 1),
+		rotating:  make(gate.Gate, 1),
 	}, nil
 }
 

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/job"
 )
 
@@ -24,35 +25,18 @@ type Keys struct {
 	store    KeyStore
 	onChange func(context.Context, KeyChange)
 	seed     maphash.Seed
-	turns    [64]turn
+	turns    [64]gate.Gate
 }
 
 func newKeys(store KeyStore, onChange func(context.Context, KeyChange)) *Keys {
 	k := &Keys{store: store, onChange: onChange, seed: maphash.MakeSeed()}
 	for i := range k.turns {
-		k.turns[i] = make(turn, 1)
+		k.turns[i] = make(gate.Gate, 1)
 	}
 	return k
 }
 
-// turn is a semaphore that can be given up on.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) give() { <-t }
-
-func (k *Keys) turnOf(id string) turn {
+func (k *Keys) turnOf(id string) gate.Gate {
 	return k.turns[maphash.String(k.seed, id)%uint64(len(k.turns))]
 }
 
@@ -126,11 +110,11 @@ func (k *Keys) change(ctx context.Context, c KeyChange, apply func(*KeyChange) e
 		return err
 	}
 	turn := k.turnOf(c.ID)
-	if err := turn.take(ctx); err != nil {
+	if err := turn.Enter(ctx); err != nil {
 		return err
 	}
 	err := apply(&c)
-	turn.give()
+	turn.Leave()
 	if err == nil && k.onChange != nil {
 		k.onChange(ctx, c)
 	}

@@ -41,7 +41,7 @@ func (a *Authority) Ticket(ctx context.Context, readers []string) (Ticket, error
 	if err != nil {
 		return Ticket{}, err
 	}
-	defer a.rotating.give()
+	defer a.rotating.Leave()
 	e.await(readers)
 	serial, err := a.cfg.Generations.NextSerial(ctx)
 	return Ticket{e.fleet, serial}, err
@@ -52,7 +52,7 @@ func (a *Authority) Ticket(ctx context.Context, readers []string) (Ticket, error
 func (a *Authority) Maintain(ctx context.Context) error {
 	_, err := a.renew(ctx, func(*epoch) bool { return false })
 	if err == nil {
-		a.rotating.give()
+		a.rotating.Leave()
 	}
 	return err
 }
@@ -64,14 +64,14 @@ func (a *Authority) Rotate(ctx context.Context) error {
 		_, err = a.renew(ctx, func(e *epoch) bool { return e == old })
 	}
 	if err == nil {
-		a.rotating.give()
+		a.rotating.Leave()
 	}
 	return err
 }
 
 // renew rotates until the keys are young and not due. On success the caller has a.rotating.
 func (a *Authority) renew(ctx context.Context, due func(*epoch) bool) (*epoch, error) {
-	if err := a.rotating.take(ctx); err != nil {
+	if err := a.rotating.Enter(ctx); err != nil {
 		return nil, err
 	}
 	for rotated := false; ; {
@@ -88,7 +88,7 @@ func (a *Authority) renew(ctx context.Context, due func(*epoch) bool) (*epoch, e
 			rotated, err = true, a.rotate(ctx, e)
 		}
 		if err != nil && !errors.Is(err, ErrRotated) {
-			a.rotating.give()
+			a.rotating.Leave()
 			return nil, err
 		}
 	}

@@ -68,14 +68,14 @@ func (a *Authority) SignIn(ctx context.Context, load payload.Raw, publishPort in
 
 // work runs the costly part of a sign-in on the pool, unless its caller has gone.
 func (a *Authority) work(ctx context.Context, r *request, f func() (payload.Raw, error)) (payload.Raw, error) {
-	if err := r.lane.front.take(ctx); err != nil {
+	if err := r.lane.front.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer r.lane.front.give()
-	if err := a.workers.take(ctx); err != nil {
+	defer r.lane.front.Leave()
+	if err := a.workers.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer a.workers.give()
+	defer a.workers.Leave()
 	return f()
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
@@ -57,9 +58,9 @@ type Client struct {
 	host     string
 	log      *slog.Logger
 	requests *transport.RequestClient
-	signing  chan struct{} // the turn to sign in
-	reading  chan struct{} // the turn to subscribe
-	inbox    inbox         // belongs to the holder of reading
+	signing  gate.Gate // the turn to sign in
+	reading  gate.Gate // the turn to subscribe
+	inbox    inbox     // belongs to the holder of reading
 
 	mu       sync.Mutex
 	latest   grant
@@ -97,7 +98,7 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 	}
 	return &Client{
 		cfg: cfg, host: host, requests: requests, log: logs.Limited(logs.OrDiscard(cfg.Transport.Logger)),
-		signing: make(chan struct{}, 1), reading: make(chan struct{}, 1),
+		signing: make(gate.Gate, 1), reading: make(gate.Gate, 1),
 	}, nil
 }
 
@@ -128,12 +129,10 @@ func (c *Client) grant(ctx context.Context) (grant, error) {
 	if valid {
 		return g, nil
 	}
-	select {
-	case c.signing <- struct{}{}:
-		defer func() { <-c.signing }()
-	case <-ctx.Done():
-		return grant{}, retry.Mark(fmt.Errorf("sign in to %s: %w", c.cfg.Addr, ctx.Err()), retry.Transient)
+	if err := c.signing.Enter(ctx); err != nil {
+		return grant{}, retry.Mark(fmt.Errorf("sign in to %s: %w", c.cfg.Addr, err), retry.Transient)
 	}
+	defer c.signing.Leave()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
@@ -57,7 +58,7 @@ type Server struct {
 	log     *slog.Logger
 	replays replays
 	intake  chan struct{}
-	signers chan struct{} // keeps a fleet's pillars from taking every core
+	signers gate.Gate // keeps a fleet's pillars from taking every core
 
 	signIns, requests, refused, unanswered atomic.Uint64
 }
@@ -75,7 +76,7 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
 	s := &Server{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
 	s.intake = make(chan struct{}, cmp.Or(max(cfg.Intake, 0), 256))
-	s.signers = make(chan struct{}, cfg.Authority.Workers())
+	s.signers = make(gate.Gate, cfg.Authority.Workers())
 	s.replays.window = max(replayWindow, cfg.MaxAge)
 	return s, nil
 }

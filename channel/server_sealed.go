@@ -117,12 +117,10 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 		return nil, fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)
 	}
 	if route.Private {
-		select {
-		case s.signers <- struct{}{}:
-			defer func() { <-s.signers }()
-		case <-ctx.Done():
-			return nil, ctx.Err()
+		if err := s.signers.Enter(ctx); err != nil {
+			return nil, err
 		}
+		defer s.signers.Leave()
 		return s.sealPrivate(p, e, result)
 	}
 	if result == nil {

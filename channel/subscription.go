@@ -71,14 +71,12 @@ type Subscription struct {
 // Subscribe makes one attempt to connect. When it succeeds, both channels work and
 // the master has the subscription. A client has one subscription at a time.
 func (c *Client) Subscribe(ctx context.Context) (*Subscription, error) {
-	select {
-	case c.reading <- struct{}{}:
-	default:
+	if !c.reading.TryEnter() {
 		return nil, retry.Mark(errors.New("the client already has a subscription"), retry.Permanent)
 	}
 	link, err := c.subscribe(ctx)
 	if err != nil {
-		<-c.reading
+		c.reading.Leave()
 		return nil, err
 	}
 	return &Subscription{client: c, link: link, signIns: c.cfg.Retry.Loop()}, nil

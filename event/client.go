@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -45,27 +46,13 @@ type Client struct {
 	cancel context.CancelFunc
 	group  sync.WaitGroup
 
-	reading   turn // guards the next two
+	reading   gate.Gate // guards the next two
 	connected bool
 	lost      error // why the last connection ended
 
-	firing turn // guards writer
+	firing gate.Gate // guards writer
 	writer *writer
 }
-
-// turn is a lock that a caller can stop waiting for.
-type turn chan struct{}
-
-func (t turn) take(ctx context.Context) error {
-	select {
-	case t <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (t turn) leave() { <-t }
 
 // NewClient returns a client of the bus at addr. It connects when it is first used.
 func NewClient(addr Address, cfg ClientConfig) (*Client, error) {
@@ -81,7 +68,7 @@ func NewClient(addr Address, cfg ClientConfig) (*Client, error) {
 	c := &Client{
 		addr: addr, config: cfg, log: logs.Limited(cfg.Logger),
 		bus:     NewBus(BusConfig{QueueBytes: cfg.QueueBytes}),
-		reading: make(turn, 1), firing: make(turn, 1),
+		reading: make(gate.Gate, 1), firing: make(gate.Gate, 1),
 	}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
@@ -92,10 +79,10 @@ func NewClient(addr Address, cfg ClientConfig) (*Client, error) {
 // itself, and each time that it is back the subscription yields a [*GapError].
 // An event that cannot be decoded is logged and skipped.
 func (c *Client) Subscribe(ctx context.Context, globs ...string) (*Subscription, error) {
-	if err := c.reading.take(ctx); err != nil {
+	if err := c.reading.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer c.reading.leave()
+	defer c.reading.Leave()
 	feed, err := c.connect(ctx)
 	if err != nil {
 		return nil, err
@@ -111,10 +98,10 @@ func (c *Client) Close() error {
 	c.bus.Close()
 	c.firing <- struct{}{}
 	c.dropWriter()
-	c.firing.leave()
+	c.firing.Leave()
 	// Whoever has the turn may still start a reader; nobody after that.
 	c.reading <- struct{}{}
-	c.reading.leave()
+	c.reading.Leave()
 	c.group.Wait()
 	return nil
 }
@@ -183,11 +170,11 @@ func (c *Client) read(feed *transport.Subscription) error {
 
 // reconnect tries until there is a new connection, or nobody who needs one.
 func (c *Client) reconnect(cause error) {
-	if c.reading.take(c.ctx) != nil {
+	if c.reading.Enter(c.ctx) != nil {
 		return
 	}
 	c.connected, c.lost = false, cause
-	c.reading.leave()
+	c.reading.Leave()
 	if c.ctx.Err() == nil {
 		c.log.Warn("lost the event bus", "bus", c.addr.Pub, "error", cause)
 	}
@@ -198,10 +185,10 @@ func (c *Client) reconnect(cause error) {
 
 // retry makes one attempt, unless the policy has given up with verdict.
 func (c *Client) retry(verdict error) error {
-	if c.ctx.Err() != nil || c.reading.take(c.ctx) != nil {
+	if c.ctx.Err() != nil || c.reading.Enter(c.ctx) != nil {
 		return ErrClosed
 	}
-	defer c.reading.leave()
+	defer c.reading.Leave()
 	if c.connected || c.bus.Stats().Subscriptions == 0 {
 		return nil
 	}

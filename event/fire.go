@@ -44,10 +44,10 @@ func (c *Client) Fire(ctx context.Context, e Event) error {
 	if e.Data = payload.Normalize(e.Data); len(e.Data) > MaxSize {
 		return fmt.Errorf("%w %.80q: the data has %d bytes, and the limit is %d", ErrInvalid, e.Tag, len(e.Data), MaxSize)
 	}
-	if err := c.firing.take(ctx); err != nil {
+	if err := c.firing.Enter(ctx); err != nil {
 		return err
 	}
-	defer c.firing.leave()
+	defer c.firing.Leave()
 	ctx, release := c.bound(ctx)
 	defer release()
 	for c.ctx.Err() == nil {

@@ -89,15 +89,15 @@ func (m *Master) startRunner(ctx context.Context, load payload.Raw) (string, err
 	if err != nil {
 		return "", err
 	}
-	if !m.running.try() {
+	if !m.running.TryEnter() {
 		return "", fmt.Errorf("%w: %d runners are at work", job.ErrOverloaded, maxRunning)
 	}
 	err = m.spawn(func(ctx context.Context) {
-		defer m.running.done()
+		defer m.running.Leave()
 		_, _ = m.execute(ctx, c) // the bus and the job cache get the outcome
 	})
 	if err != nil {
-		m.running.done()
+		m.running.Leave()
 		return "", err
 	}
 	return c.jid, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master/store"
 )
@@ -12,7 +13,7 @@ import (
 // to be stored. Even those must be told apart from their repeats.
 type jobCache struct {
 	store.Jobs
-	storing limit
+	storing gate.Gate
 
 	brief      store.Jobs
 	allBrief   bool
@@ -24,7 +25,7 @@ func newJobCache(jobs store.Jobs, noReturns bool) *jobCache {
 	if _, onDisk := jobs.(*store.DiskJobs); onDisk {
 		writers = maxStoringOnDisk
 	}
-	return &jobCache{Jobs: jobs, storing: newLimit(writers), brief: store.NewMemoryJobs(8 << 20), allBrief: noReturns}
+	return &jobCache{Jobs: jobs, storing: make(gate.Gate, writers), brief: store.NewMemoryJobs(8 << 20), allBrief: noReturns}
 }
 
 // keepBriefly applies the option nocache to a job's returns.
@@ -46,10 +47,10 @@ func (c *jobCache) SaveReturn(ctx context.Context, r job.Return) (fresh bool, er
 	if c.isBrief(ctx, r.JID) {
 		return c.brief.SaveReturn(ctx, r)
 	}
-	if err := c.storing.wait(ctx); err != nil {
+	if err := c.storing.Enter(ctx); err != nil {
 		return false, err
 	}
-	defer c.storing.done()
+	defer c.storing.Leave()
 	return c.Jobs.SaveReturn(ctx, r)
 }
 

@@ -1,7 +1,6 @@
 package master
 
 import (
-	"context"
 	"hash/crc32"
 	"sync"
 )
@@ -15,34 +14,6 @@ const (
 	// maxStoringOnDisk is lower, as each write holds a thread and all of a job's contend for one folder.
 	maxStoringOnDisk = 4
 )
-
-// limit is a semaphore.
-type limit chan struct{}
-
-func newLimit(n int) limit { return make(limit, n) }
-
-func (l limit) try() bool {
-	select {
-	case l <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
-
-func (l limit) wait(ctx context.Context) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	select {
-	case l <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-func (l limit) done() { <-l }
 
 // stripes orders the changes to one minion's data without a lock for each minion.
 type stripes [64]sync.Mutex

@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/retry"
@@ -43,7 +44,7 @@ type Master struct {
 	jids      job.IDSource
 	jidSuffix string
 
-	publishing, running, compiling limit
+	publishing, running, compiling gate.Gate
 	mineLocks                      stripes
 	chunks                         sync.Pool // of *[]byte, for replies with file content
 	markedSyndics                  sync.Map
@@ -71,7 +72,7 @@ func New(cfg Config) (*Master, error) {
 	m := &Master{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.bus = event.NewBus(event.BusConfig{QueueBytes: cfg.Events.QueueBytes})
-	m.publishing, m.running, m.compiling = newLimit(maxPublishing), newLimit(maxRunning), newLimit(maxCompiling)
+	m.publishing, m.running, m.compiling = make(gate.Gate, maxPublishing), make(gate.Gate, maxRunning), make(gate.Gate, maxCompiling)
 	m.presence = newPresence(cfg.Endpoints)
 	if closer, ok := cfg.Pillar.(io.Closer); ok {
 		m.closers = append(m.closers, closer)

@@ -110,13 +110,13 @@ func (m *Master) servePeerRunner(ctx context.Context, r *channel.Request) (paylo
 	if err == nil && !granted(m.rules.run, (*match.Regexp).MatchWhole, r.Minion).AllowsRunner(call) {
 		err = fmt.Errorf("%w: %.80q (see peer_run)", job.ErrDenied, fun)
 	}
-	if err == nil && !m.running.try() {
+	if err == nil && !m.running.TryEnter() {
 		err = job.ErrOverloaded
 	}
 	if err != nil {
 		return m.refusePeer(ctx, r, err)
 	}
-	defer m.running.done()
+	defer m.running.Leave()
 	value, _ := m.execute(ctx, command{kindRunner, call, m.nextJID(), r.Minion})
 	return value, nil
 }

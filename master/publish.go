@@ -78,10 +78,10 @@ func (m *Master) publish(ctx context.Context, op eauth.Operator, load payload.Ra
 	if m.life.Err() != nil {
 		return job.Receipt{}, ErrClosed
 	}
-	if !m.publishing.try() {
+	if !m.publishing.TryEnter() {
 		return job.Receipt{}, fmt.Errorf("%w: %d jobs are being published", job.ErrOverloaded, maxPublishing)
 	}
-	defer m.publishing.done()
+	defer m.publishing.Leave()
 	j, chosen, err := m.prepare(op, load)
 	if err != nil {
 		return job.Receipt{}, err

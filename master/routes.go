@@ -57,10 +57,10 @@ func (m *Master) servePillar(ctx context.Context, r *channel.Request) (payload.R
 		m.log.WarnContext(ctx, "a minion may not choose an external pillar", "minion", r.Minion)
 		return pillar.Failed(), nil
 	}
-	if err := m.compiling.wait(ctx); err != nil {
+	if err := m.compiling.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer m.compiling.done()
+	defer m.compiling.Leave()
 	request, data := pillar.ParseRequest(r.Minion, r.Load), emptyMap()
 	if m.cfg.Pillar != nil {
 		var err error

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
@@ -29,13 +30,10 @@ type Handler struct {
 	mux      *http.ServeMux
 	sessions sessions
 
-	members, strangers, streams places
-	yaml                        places // aliases can make a small body large
+	members, strangers, streams gate.Gate
+	yaml                        gate.Gate // aliases can make a small body large
 	served, shed                atomic.Uint64
 }
-
-// places is a semaphore.
-type places chan struct{}
 
 // Stats counts a [Handler]'s work.
 type Stats struct {
@@ -76,7 +74,7 @@ func NewHandler(backend client.Backend, cfg Config) (*Handler, error) {
 	}
 	h := &Handler{
 		cfg: cfg, backend: backend, client: c, log: logs.Limited(cfg.Logger), mux: http.NewServeMux(),
-		members: make(places, cfg.MaxCalls), strangers: make(places, cfg.MaxCalls), streams: make(places, cfg.MaxStreams), yaml: make(places, 1),
+		members: make(gate.Gate, cfg.MaxCalls), strangers: make(gate.Gate, cfg.MaxCalls), streams: make(gate.Gate, cfg.MaxStreams), yaml: make(gate.Gate, 1),
 	}
 	routes, err := h.routes()
 	if err != nil {
@@ -175,13 +173,11 @@ func (h *Handler) dispatch(c *call, m methods) error {
 	case forStreams:
 		pool = h.streams
 	}
-	select {
-	case pool <- struct{}{}:
-		defer func() { <-pool }()
-	default:
+	if !pool.TryEnter() {
 		h.shed.Add(1)
 		return refusal.Reword(job.ErrOverloaded, fmt.Sprintf("%d calls of this kind are under way; nothing was run", cap(pool)))
 	}
+	defer pool.Leave()
 	return route.serve(c)
 }
 

@@ -20,6 +20,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
@@ -63,14 +64,14 @@ type Remote struct {
 	cfg       RemoteConfig
 	log       *slog.Logger
 	transport *http.Transport
-	requests  places
+	requests  gate.Gate
 	bus       *event.Bus
 
 	life  context.Context
 	end   context.CancelFunc
 	group sync.WaitGroup
 
-	loggingIn, connecting places // locks that a context can give up on
+	loggingIn, connecting gate.Gate // locks that a context can give up on
 	session               string
 	streaming             bool
 }
@@ -91,7 +92,7 @@ func NewRemote(cfg RemoteConfig) (*Remote, error) {
 	}
 	r := &Remote{
 		cfg: cfg, log: logs.Limited(cfg.Logger), bus: event.NewBus(event.BusConfig{}),
-		requests: make(places, cfg.MaxRequests), loggingIn: make(places, 1), connecting: make(places, 1),
+		requests: make(gate.Gate, cfg.MaxRequests), loggingIn: make(gate.Gate, 1), connecting: make(gate.Gate, 1),
 		// A bare Transport follows no redirect, which would take the token elsewhere. CherryPy closes
 		// a connection after ten idle seconds, and a request that meets that has an unknown outcome.
 		transport: &http.Transport{
@@ -108,18 +109,9 @@ func (r *Remote) Close() error {
 	r.end()
 	r.connecting <- struct{}{}
 	r.group.Wait()
-	<-r.connecting
+	r.connecting.Leave()
 	r.transport.CloseIdleConnections()
 	return r.bus.Close()
-}
-
-func (p places) take(ctx context.Context) error {
-	select {
-	case p <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // answer is a successful response.
@@ -196,10 +188,10 @@ func (r *Remote) do(ctx context.Context, method, path, token string, value paylo
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.life, cancel)()
-	if err := r.requests.take(ctx); err != nil {
+	if err := r.requests.Enter(ctx); err != nil {
 		return answer{}, err
 	}
-	defer func() { <-r.requests }()
+	defer r.requests.Leave()
 	response, err := r.send(ctx, method, path, token, body)
 	if err != nil {
 		return answer{}, err

@@ -63,10 +63,10 @@ func (r *Remote) Logout(ctx context.Context, value string) error {
 
 // ownSession returns the Remote's session, and logs in if it has none or only the stale one.
 func (r *Remote) ownSession(ctx context.Context, stale string) (id string, err error) {
-	if err := r.loggingIn.take(ctx); err != nil {
+	if err := r.loggingIn.Enter(ctx); err != nil {
 		return "", err
 	}
-	defer func() { <-r.loggingIn }()
+	defer r.loggingIn.Leave()
 	if r.session == "" || r.session == stale {
 		token, err := r.Login(ctx, r.cfg.Auth)
 		if err != nil {

@@ -21,10 +21,10 @@ import (
 // Subscribe implements [client.Backend]. The first call opens the event stream. From then
 // on the Remote reconnects by itself, and subscriptions yield a gap each time that it is back.
 func (r *Remote) Subscribe(ctx context.Context, globs ...string) (*event.Subscription, error) {
-	if err := r.connecting.take(ctx); err != nil {
+	if err := r.connecting.Enter(ctx); err != nil {
 		return nil, err
 	}
-	defer func() { <-r.connecting }()
+	defer r.connecting.Leave()
 	if r.life.Err() != nil {
 		return nil, event.ErrClosed
 	} else if r.streaming {
@@ -105,12 +105,12 @@ func (r *Remote) follow(f feed) {
 }
 
 func (r *Remote) giveUp(err error) {
-	if r.connecting.take(r.life) == nil {
+	if r.connecting.Enter(r.life) == nil {
 		if r.life.Err() == nil {
 			r.bus.EndSubscriptions(err)
 		}
 		r.streaming = false
-		<-r.connecting
+		r.connecting.Leave()
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -25,7 +26,7 @@ type pool struct {
 	timeout time.Duration
 	log     *slog.Logger
 	// slots has an element for each request that holds a worker.
-	slots chan struct{}
+	slots gate.Gate
 	life  context.Context
 	end   context.CancelCauseFunc
 	busy  sync.WaitGroup
@@ -39,7 +40,7 @@ type pool struct {
 func newPool(config Config, options payload.Raw, log *slog.Logger) *pool {
 	p := &pool{
 		python: config.Python, options: options, timeout: cmp.Or(config.Timeout, 3*time.Minute), log: log,
-		slots: make(chan struct{}, cmp.Or(config.Workers, min(4, runtime.GOMAXPROCS(0)))),
+		slots: make(gate.Gate, cmp.Or(config.Workers, min(4, runtime.GOMAXPROCS(0)))),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	return p
@@ -67,13 +68,8 @@ func (p *pool) takeIdle() (w *worker) {
 
 // compile lets a run finish after its caller has gone, as a new worker costs more than that.
 func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
-	if err := ctx.Err(); err != nil {
+	if err := p.slots.Enter(ctx); err != nil {
 		return nil, err
-	}
-	select {
-	case p.slots <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
 	}
 	request := new(payload.Builder).Text("id", r.Minion).Raw("grains", r.Grains).Text("saltenv", r.SaltEnv).
 		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).Build()
@@ -81,13 +77,13 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 	done := make(chan error, 1)
 	p.mu.Lock()
 	if p.life.Err() != nil {
-		<-p.slots
+		p.slots.Leave()
 		done <- errClosed
 	} else {
 		p.busy.Go(func() {
 			var err error
 			reply, err = p.run(request)
-			<-p.slots
+			p.slots.Leave()
 			done <- err
 		})
 	}
