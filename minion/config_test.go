@@ -15,7 +15,7 @@ func load(t *testing.T, text string) (minion.Config, error) {
 	if err := os.WriteFile(filepath.Join(dir, "minion"), []byte("id: m\nroot_dir: "+dir+"\n"+text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return minion.LoadConfig(dir)
+	return minion.LoadConfig(dir, nil)
 }
 
 func TestLoadConfigFollowsSalt(t *testing.T) {

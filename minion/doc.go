@@ -1,7 +1,7 @@
 // Package minion is a Salt minion whose functions are written in Go. It works for
 // Salt's masters and for ours, and one process can hold thousands.
 //
-//	cfg, err := minion.LoadConfig("/etc/salt") // or a literal minion.Config
+//	cfg, err := minion.LoadConfig("/etc/salt", nil) // or a literal minion.Config
 //	m, err := minion.New(cfg)
 //	minion.Handle(m, "app.deploy", func(ctx context.Context, a DeployArgs) (DeployResult, error) { ... })
 //	err = m.Run(ctx)

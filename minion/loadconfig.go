@@ -2,6 +2,7 @@ package minion
 
 import (
 	"cmp"
+	"log/slog"
 	"os/exec"
 	"path/filepath"
 	"time"
@@ -16,8 +17,8 @@ import (
 // change results or security and cannot be honoured.
 //
 // As in Salt, the master defaults to the host "salt", and an id that comes from the
-// host's name is saved in minion_id.
-func LoadConfig(dir string) (Config, error) {
+// host's name is saved in minion_id. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	c, err := saltconfig.Load(dir, saltconfig.Minion)
 	if err != nil {
 		return Config{}, err
@@ -40,8 +41,8 @@ func LoadConfig(dir string) (Config, error) {
 			Grains: c.Strings("start_event_grains"), Legacy: c.Bool("enable_legacy_startup_events", true),
 			Ping: c.Duration("ping_interval", time.Minute, 0),
 		},
-		Fallback: loadSaltCall(c),
-		Jobs:     Jobs{Max: max(0, c.Int("process_count_max", 0)), Ordered: c.Bool("multifunc_ordered", false)},
+		Fallback: loadSaltCall(c), Logger: logger,
+		Jobs: Jobs{Max: max(0, c.Int("process_count_max", 0)), Ordered: c.Bool("multifunc_ordered", false)},
 	}
 	if c.Bool("master_failback", false) {
 		cfg.Failback = cmp.Or(c.Seconds("master_failback_interval", 0), time.Minute)

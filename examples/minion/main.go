@@ -44,11 +44,11 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cfg, err := minion.LoadConfig(dir)
+	cfg, err := minion.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}
-	cfg.HostAccess, cfg.Logger = true, logger
+	cfg.HostAccess = true
 	idle := time.AfterFunc(time.Second, debug.FreeOSMemory)
 	cfg.Hooks.OnReturn = func(job.Return, error) { idle.Reset(200 * time.Millisecond) }
 	m, err := minion.New(cfg)

@@ -64,7 +64,7 @@ func run(dir string, count int, perSecond float64) error {
 
 // shared does once what each minion would otherwise do for itself.
 func shared(ctx context.Context, dir string) (minion.Config, error) {
-	cfg, err := minion.LoadConfig(dir)
+	cfg, err := minion.LoadConfig(dir, nil)
 	if err != nil {
 		return cfg, err
 	}

@@ -31,11 +31,10 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cfg, err := syndic.LoadConfig(dir)
+	cfg, err := syndic.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}
-	cfg.Logger = logger
 	local, _, err := client.LoadConfig(dir, logger)
 	if err != nil {
 		return err

@@ -27,7 +27,7 @@ type ourMinion struct {
 
 func runMinion(t *testing.T, node *saltlab.Node, adjust ...func(*minion.Config)) *ourMinion {
 	t.Helper()
-	cfg, err := minion.LoadConfig(node.Dir)
+	cfg, err := minion.LoadConfig(node.Dir, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -57,7 +57,7 @@ func (c Config) resolve() (Config, error) {
 }
 
 // LoadConfig reads saltwire: {nats: ...} from the file "master" in Salt's configuration
-// folder. Without that option the URL is empty.
+// folder. Without that option the URL is empty. It takes no logger, as a member uses its master's.
 func LoadConfig(dir string) (Config, error) {
 	c, err := saltconfig.Load(dir, saltconfig.Master)
 	if err != nil {

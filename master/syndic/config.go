@@ -78,8 +78,8 @@ func (cfg Config) uplink() uplink.Config {
 
 // LoadConfig reads the files "master" and "minion" in Salt's configuration folder. As in
 // salt-syndic, the second gives the id, the keys and the options of the link.
-// For the lower master, pass the same folder to client.LoadConfig.
-func LoadConfig(dir string) (Config, error) {
+// For the lower master, pass the same folder to client.LoadConfig. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	lower, err := saltconfig.Load(dir, saltconfig.Master)
 	if err != nil {
 		return Config{}, err
@@ -100,7 +100,7 @@ func LoadConfig(dir string) (Config, error) {
 		PKIDir: own.PKIDir(), Suite: own.Suite(), Trust: uplink.LoadTrust(own), MinVersion: own.Int("minimum_auth_version", auth.Version),
 		Transport: link.Transport, PublishPort: link.PublishPort, Timeout: link.Timeout,
 		SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
-		JobsOnly: both.String("syndic_mode", "sync") == "cluster",
+		JobsOnly: both.String("syndic_mode", "sync") == "cluster", Logger: logger,
 	}
 	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)
 	if err := errors.Join(lower.Err(), own.Err()); err != nil {

@@ -17,7 +17,7 @@ func load(t *testing.T, master, minion string) (syndic.Config, error) {
 			t.Fatal(err)
 		}
 	}
-	return syndic.LoadConfig(dir)
+	return syndic.LoadConfig(dir, nil)
 }
 
 func TestTheLinkIsThatOfTheMinionsFile(t *testing.T) {
