@@ -150,7 +150,7 @@ func (r *rig) master(host string, adjust ...func(*master.Config)) *testMaster {
 		Key: r.key, ID: host, Suite: suite,
 		Endpoints: []master.Endpoint{{Protocol: r.protocol, RequestAddr: host + ":4506", PublishAddr: host + ":4505"}},
 		Listen:    func(_, addr string) (net.Listener, error) { return r.network.Listen(addr) },
-		Auth:      auth.Policy{Decide: func(context.Context, auth.Applicant) auth.KeyState { return auth.Accepted }},
+		Auth:      auth.Policy{Decide: auth.InsecureAcceptAll},
 	}
 	for _, f := range adjust {
 		f(&cfg)

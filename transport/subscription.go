@@ -106,6 +106,13 @@ func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
 	return nil, ctx.Err()
 }
 
+// Ready reports whether Next would return without waiting.
+func (s *Subscription) Ready() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.queue) > 0 || s.ctx.Err() != nil
+}
+
 // Close ends the subscription, drops what is queued and waits for its
 // goroutines. It always returns nil.
 func (s *Subscription) Close() error {

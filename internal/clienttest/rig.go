@@ -65,7 +65,7 @@ func NewRig(t testing.TB, adjust ...func(*master.Config)) *Rig {
 		Stores:    master.Stores{Keys: new(auth.MemoryKeys)},
 		Endpoints: []master.Endpoint{{RequestAddr: "127.0.0.1:4506", PublishAddr: "127.0.0.1:4505"}},
 		Listen:    func(_, addr string) (net.Listener, error) { return r.network.Listen(addr) },
-		Auth:      auth.Policy{Decide: func(context.Context, auth.Applicant) auth.KeyState { return auth.Accepted }},
+		Auth:      auth.Policy{Decide: auth.InsecureAcceptAll},
 		Operators: eauth.Config{Backends: map[string]eauth.Backend{"sharedsecret": {Authenticator: eauth.SharedSecret(Password), Users: users}}},
 	}
 	for _, f := range adjust {

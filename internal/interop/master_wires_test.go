@@ -124,7 +124,7 @@ func TestMasterServesEveryReleaseOnEveryTransport(t *testing.T) {
 
 func TestMasterServesRealMinionsOverTLS(t *testing.T) {
 	t.Parallel()
-	ssl := mutualTLS(t)
+	ssl := saltlab.MutualTLS(t)
 	lab := saltlab.NewMaster(t, saltlab.Latest, saltlab.Options{"ssl": ssl})
 	links := allTransports(t, lab)
 	var nodes []*saltlab.Node

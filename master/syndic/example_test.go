@@ -20,7 +20,7 @@ func Example() {
 	start := func(syndics ...string) *master.Master {
 		m := must(master.New(master.Config{
 			Ephemeral: true, Endpoints: []master.Endpoint{master.Loopback(nil)}, Syndics: syndics,
-			Auth: auth.Policy{Decide: func(context.Context, auth.Applicant) auth.KeyState { return auth.Accepted }},
+			Auth: auth.Policy{Decide: auth.InsecureAcceptAll},
 		}))
 		go func() { _ = m.Run(ctx) }()
 		return m
