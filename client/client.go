@@ -75,9 +75,10 @@ type Stats struct {
 	Recovered uint64
 }
 
-// Client runs jobs. It is safe for concurrent use, and has nothing to close.
+// Client runs jobs. It is safe for concurrent use.
 type Client struct {
 	backend Backend
+	opened  *Local // the back end, if Open made it
 	cfg     Config
 	log     *slog.Logger
 	jids    job.IDSource
@@ -104,6 +105,17 @@ func New(backend Backend, cfg Config) (*Client, error) {
 	cfg.MaxOutage = cmp.Or(cfg.MaxOutage, time.Minute)
 	suffix := "_" + strconv.Itoa(100_000_000+rand.IntN(900_000_000))
 	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger), jidSuffix: suffix}, nil
+}
+
+// Backend returns the way to the master, which also has its events and its job cache.
+func (c *Client) Backend() Backend { return c.backend }
+
+// Close ends the connections and the runs of a client from [Open]. It does nothing to one from [New].
+func (c *Client) Close() error {
+	if c.opened == nil {
+		return nil
+	}
+	return c.opened.Close()
 }
 
 // Stats returns the client's counters.

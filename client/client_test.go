@@ -239,13 +239,13 @@ func TestLoadConfig(t *testing.T) {
 	dir := t.TempDir()
 	write := func(text string) { ct.Check(t, os.WriteFile(filepath.Join(dir, "master"), []byte(text), 0o600)) }
 	write("\ufeffret_port: 5506\r\ntransport: TCP\r\ntimeout: 7\r\norder_masters: yes\r\nipc_mode: tcp\r\nreactor: [{a: [b]}]\r\n")
-	local, cfg, err := client.LoadConfig(dir, nil)
+	local, err := client.LoadConfig(dir, nil)
 	if err != nil || local.Addr != "127.0.0.1:5506" || local.Transport.Protocol.Name() != "tcp" || !local.OrderMasters ||
-		local.Bus.Pub != "127.0.0.1:4512" || cfg.Timeout != 7*time.Second {
-		t.Errorf("got %+v, %+v, %v", local, cfg, err)
+		local.Bus.Pub != "127.0.0.1:4512" || local.Client.Timeout != 7*time.Second {
+		t.Errorf("got %+v, %v", local, err)
 	}
 	write("timeout: soon\n")
-	if _, _, err := client.LoadConfig(dir, nil); err == nil || !strings.Contains(err.Error(), "timeout") {
+	if _, err := client.LoadConfig(dir, nil); err == nil || !strings.Contains(err.Error(), "timeout") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -7,8 +7,8 @@
 //
 // # Back ends
 //
-// A [Client] works the same on each [Backend]: a [Local] for a master on this
-// host, a *master.Master in this process, and a *saltapi.Remote for another host.
+// [Open] gives a [Client] of the master on this host. [New] gives one that works the
+// same on any [Backend]: a *master.Master in this process, or a *saltapi.Remote for another host.
 //
 // # Jobs
 //
@@ -23,5 +23,5 @@
 // # The master's own functions
 //
 // [Client.Runner] and [Client.Wheel] call them by name. [Client.Keys] and the
-// methods beside it manage minions' keys.
+// methods beside it manage minions' keys, and [Client.WaitFor] waits for a new minion.
 package client

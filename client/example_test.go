@@ -42,20 +42,16 @@ func Example() {
 }
 
 // This is how to reach the Salt master on this host.
-func ExampleNewLocal() {
-	where, cfg, err := client.LoadConfig("/etc/salt", nil)
+func ExampleOpen() {
+	cfg, err := client.LoadConfig("/etc/salt", nil)
 	if err != nil {
 		log.Fatal(err)
 	}
-	local, err := client.NewLocal(where)
+	c, err := client.Open(cfg)
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer local.Close()
-	c, err := client.New(local, cfg)
-	if err != nil {
-		log.Fatal(err)
-	}
+	defer c.Close()
 	fmt.Println(c.Keys(context.Background()))
 }
 

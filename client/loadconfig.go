@@ -13,11 +13,11 @@ import (
 )
 
 // LoadConfig reads the file "master" in Salt's configuration folder, as the salt
-// command does. It returns what [NewLocal] and [New] need. The logger may be nil.
-func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, Config, error) {
+// command does. The result is for [Open] or [NewLocal]. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, error) {
 	c, err := saltconfig.Load(dir, saltconfig.Master)
 	if err != nil {
-		return LocalConfig{}, Config{}, err
+		return LocalConfig{}, err
 	}
 	host := strings.Trim(c.String("interface", "0.0.0.0"), "[]")
 	switch host {
@@ -37,9 +37,9 @@ func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, Config, error) {
 	if local.Transport.Protocol.Traits().TLS {
 		local.Transport.TLS = c.ClientTLS()
 	}
-	cfg := Config{
+	local.Client = Config{
 		Timeout: c.Seconds("timeout", 0), GatherTimeout: c.Seconds("gather_job_timeout", 0), SyndicWait: c.Seconds("syndic_wait", 0),
 		Logger: logger,
 	}
-	return local, cfg, c.Err()
+	return local, c.Err()
 }

@@ -45,6 +45,23 @@ type LocalConfig struct {
 	Nodegroups   target.Nodegroups
 	// ExternalAuth is the master's external_auth. It gives tokens their Permissions, which Salt leaves out.
 	ExternalAuth payload.Raw
+	// Client configures the client that [Open] returns.
+	Client Config
+}
+
+// Open returns a client of the master on this host. It connects when it is first
+// used. Close it when you are done.
+func Open(cfg LocalConfig) (*Client, error) {
+	local, err := NewLocal(cfg)
+	if err != nil {
+		return nil, err
+	}
+	c, err := New(local, cfg.Client)
+	if err != nil {
+		return nil, errors.Join(err, local.Close())
+	}
+	c.opened = local
+	return c, nil
 }
 
 // Local is the [Backend] for a master on this host, Salt's or ours. Like the salt

@@ -54,6 +54,8 @@ type Config struct {
 	// InsecureEventsForAll gives the event stream also to users without @events.
 	InsecureEventsForAll bool
 
+	// Site is where to serve the handler, if you have no server of your own. See [Site.Serve].
+	Site Site
 	// Logger is silent if nil. Calls are logged at the debug level, by route and never by URL.
 	Logger *slog.Logger
 }
@@ -131,15 +133,15 @@ func (s Site) Serve(ctx context.Context, h http.Handler) error {
 	return nil
 }
 
-// LoadConfig reads rest_cherrypy and netapi_enable_clients from the master's
-// configuration in dir. It leaves Config.Client to [client.LoadConfig]. The logger may be nil.
-func LoadConfig(dir string, logger *slog.Logger) (Config, Site, error) {
+// LoadConfig reads rest_cherrypy, netapi_enable_clients and the client's timeouts from
+// the master's configuration in dir. The logger may be nil.
+func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	c, err := saltconfig.Load(dir, saltconfig.Master)
 	if err != nil {
-		return Config{}, Site{}, err
+		return Config{}, err
 	}
 	if !c.Has("rest_cherrypy") {
-		return Config{}, Site{}, fmt.Errorf("%s has no section rest_cherrypy", c.File())
+		return Config{}, fmt.Errorf("%s has no section rest_cherrypy", c.File())
 	}
 	rest, own := c.Sub("rest_cherrypy"), c.Saltwire()
 	cfg := Config{
@@ -164,14 +166,19 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, Site, error) {
 			cfg.UserAddresses[name] = loadAddresses(users, name)
 		}
 	}
-	site := Site{
+	cfg.Site = Site{
 		Addr:   net.JoinHostPort(strings.Trim(rest.String("host", "0.0.0.0"), "[]"), strconv.Itoa(rest.Int("port", 8000))),
 		Prefix: rest.String("root_prefix", ""), Logger: logger,
 	}
 	if !rest.Bool("disable_ssl", false) {
-		site.TLS = loadTLS(rest)
+		cfg.Site.TLS = loadTLS(rest)
 	}
-	return cfg, site, c.Err()
+	if err := c.Err(); err != nil {
+		return Config{}, err
+	}
+	local, err := client.LoadConfig(dir, logger)
+	cfg.Client = local.Client
+	return cfg, err
 }
 
 func loadAddresses(c *saltconfig.Config, option string) []netip.Prefix {

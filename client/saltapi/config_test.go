@@ -11,12 +11,13 @@ import (
 )
 
 func TestLoadConfig(t *testing.T) {
-	load := func(text string) (saltapi.Config, saltapi.Site, error) {
+	load := func(text string) (saltapi.Config, error) {
 		dir := t.TempDir()
 		ct.Check(t, os.WriteFile(filepath.Join(dir, "master"), []byte(text), 0o600))
 		return saltapi.LoadConfig(dir, nil)
 	}
-	cfg, site, err := load(`
+	cfg, err := load(`
+timeout: 7
 netapi_enable_clients: [local]
 saltwire: {api_max_calls: 9}
 rest_cherrypy:
@@ -25,9 +26,9 @@ rest_cherrypy:
   authorized_ips: [127.0.0.1, 192.0.2.0/24]
   api_acl: {users: {alice: ['*'], bob: []}}
 `)
-	if _, named := cfg.UserAddresses["bob"]; err != nil || site.Addr != "127.0.0.1:8000" || site.TLS != nil || cfg.MaxCalls != 9 ||
-		len(cfg.Addresses) != 2 || len(cfg.UserAddresses["alice"]) != 2 || !named {
-		t.Errorf("got %+v, %+v, %v", cfg, site, err)
+	if _, named := cfg.UserAddresses["bob"]; err != nil || cfg.Site.Addr != "127.0.0.1:8000" || cfg.Site.TLS != nil || cfg.MaxCalls != 9 ||
+		len(cfg.Addresses) != 2 || len(cfg.UserAddresses["alice"]) != 2 || !named || cfg.Client.Timeout.Seconds() != 7 {
+		t.Errorf("got %+v, %v", cfg, err)
 	}
 	for text, cause := range map[string]string{
 		"timeout: 5":                  "no section rest_cherrypy",
@@ -37,7 +38,7 @@ rest_cherrypy:
 		"rest_cherrypy: {disable_ssl: true, static: /srv}":                   "static",
 		"rest_cherrypy: {disable_ssl: true}\nnetapi_enable_clients: ['ssh']": "salt-ssh",
 	} {
-		if _, _, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
+		if _, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}

@@ -36,12 +36,12 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cfg, site, err := saltapi.LoadConfig(dir, logger)
+	cfg, err := saltapi.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}
-	var where client.LocalConfig
-	if where, cfg.Client, err = client.LoadConfig(dir, logger); err != nil {
+	where, err := client.LoadConfig(dir, logger)
+	if err != nil {
 		return err
 	}
 	local, err := client.NewLocal(where)
@@ -53,5 +53,5 @@ func run(dir string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	return site.Serve(ctx, handler)
+	return cfg.Site.Serve(ctx, handler)
 }

@@ -43,19 +43,15 @@ func main() {
 func run(o options) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	where, cfg, err := client.LoadConfig(o.dir, nil)
+	cfg, err := client.LoadConfig(o.dir, nil)
 	if err != nil {
 		return err
 	}
-	local, err := client.NewLocal(where)
+	c, err := client.Open(cfg)
 	if err != nil {
 		return err
 	}
-	defer local.Close()
-	c, err := client.New(local, cfg)
-	if err != nil {
-		return err
-	}
+	defer c.Close()
 	var r *client.Run
 	switch {
 	case o.async:

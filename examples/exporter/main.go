@@ -42,7 +42,7 @@ func main() {
 func run(dir, addr string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	where, _, err := client.LoadConfig(dir, logger)
+	where, err := client.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}

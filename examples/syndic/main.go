@@ -35,7 +35,7 @@ func run(dir string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	local, _, err := client.LoadConfig(dir, logger)
+	local, err := client.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}

@@ -72,7 +72,7 @@ func (l *lab) newMaster(options saltlab.Options) *saltlab.Master {
 
 // backend connects to a running master.
 func (l *lab) backend(m *saltlab.Master) *client.Local {
-	cfg, _, err := client.LoadConfig(m.Dir, nil)
+	cfg, err := client.LoadConfig(m.Dir, nil)
 	l.check(err)
 	cfg.RequestTimeout, cfg.Events.QueueBytes = 10*time.Minute, 512<<20
 	backend, err := client.NewLocal(cfg)

@@ -36,7 +36,7 @@ func joinFleet(t *testing.T, fleet *ct.Fleet, lab *saltlab.Master, ids ...string
 }
 
 func openLocal(t *testing.T, lab *saltlab.Master) *client.Local {
-	where, _, err := client.LoadConfig(lab.Dir, nil)
+	where, err := client.LoadConfig(lab.Dir, nil)
 	ct.Check(t, err)
 	local := ct.Must(client.NewLocal(where))
 	t.Cleanup(func() { _ = local.Close() })

@@ -82,7 +82,7 @@ func (f absentFleet) start(t *testing.T, lab *saltlab.Master) {
 
 // load publishes the jobs, counts every return on the bus, and returns the master's peak memory.
 func (f absentFleet) load(t *testing.T, lab *saltlab.Master) (peak int64) {
-	cfg, _, err := client.LoadConfig(lab.Dir, nil)
+	cfg, err := client.LoadConfig(lab.Dir, nil)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -72,17 +72,17 @@ type console struct {
 
 func openConsole(t *testing.T, lab *saltlab.Master) console {
 	t.Helper()
-	localCfg, cfg, err := client.LoadConfig(lab.Dir, nil)
+	cfg, err := client.LoadConfig(lab.Dir, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
-	local, err := client.NewLocal(localCfg)
+	local, err := client.NewLocal(cfg)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = local.Close() })
 	cfg.Timeout = saltlab.Patience
-	c, err := client.New(local, cfg)
+	c, err := client.New(local, cfg.Client)
 	if err != nil {
 		t.Fatal(err)
 	}

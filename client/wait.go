@@ -1,0 +1,58 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+)
+
+// WaitFor sends test.ping until each of the minions has answered, or ctx ends. Call it
+// after [Client.AcceptKey]: a minion misses the jobs that are published before it connects.
+// It also waits for a key that is not accepted yet, and for a master that is away.
+func (c *Client) WaitFor(ctx context.Context, ids ...string) error {
+	waiting := slices.Clone(ids)
+	for window := time.Second; len(waiting) > 0; window = min(window*3/2, c.cfg.Timeout+c.cfg.GatherTimeout) {
+		answered, err := c.ping(ctx, waiting, window)
+		waiting = slices.DeleteFunc(slices.Clone(waiting), func(id string) bool { return answered[id] })
+		switch {
+		case len(waiting) == 0:
+		case ctx.Err() != nil:
+			return fmt.Errorf("wait for %q: %w", waiting, errors.Join(context.Cause(ctx), err))
+		case err != nil && !mayPass(err):
+			return fmt.Errorf("wait for %q: %w", waiting, err)
+		}
+	}
+	return nil
+}
+
+func mayPass(err error) bool {
+	return errors.Is(err, job.ErrNoMatch) || retry.Classify(err) != retry.Permanent
+}
+
+// ping takes the whole window, unless all answer or the master refuses for good.
+func (c *Client) ping(ctx context.Context, ids []string, window time.Duration) (answered map[string]bool, err error) {
+	// The longer Timeout spares the probes, which a minion that missed the ping need not answer.
+	run, err := c.Start(ctx, job.Request{Target: target.List(ids...), Fun: "test.ping", Timeout: 2 * window})
+	if err != nil && !mayPass(err) {
+		return nil, err
+	}
+	round, cancel := context.WithTimeout(ctx, window)
+	defer cancel()
+	answered = map[string]bool{}
+	if err == nil {
+		for r := range Results[payload.Raw](round, run) {
+			answered[r.Minion] = r.Return.Value != nil
+		}
+	}
+	if slices.ContainsFunc(ids, func(id string) bool { return !answered[id] }) {
+		<-round.Done()
+	}
+	return answered, err
+}
