@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"sync"
 	"syscall"
 	"time"
@@ -34,7 +35,12 @@ func main() {
 	dir := flag.String("c", "", "`folder` with a minion's configuration (required)")
 	count := flag.Int("n", 100, "number of minions")
 	perSecond := flag.Float64("rate", 100, "minions started each second")
+	version := flag.Bool("version", false, "print the version")
 	flag.Parse()
+	if info, ok := debug.ReadBuildInfo(); ok && *version {
+		fmt.Println("saltwire swarm", info.Main.Version)
+		return
+	}
 	if err := run(*dir, *count, *perSecond); err != nil {
 		fmt.Fprintln(os.Stderr, "swarm:", err)
 		os.Exit(1)

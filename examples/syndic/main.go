@@ -11,6 +11,7 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/saltwire/saltwire/client"
@@ -19,9 +20,14 @@ import (
 
 func main() {
 	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
+	version := flag.Bool("version", false, "print the version")
 	var level slog.Level
 	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
 	flag.Parse()
+	if info, ok := debug.ReadBuildInfo(); ok && *version {
+		fmt.Println("saltwire syndic", info.Main.Version)
+		return
+	}
 	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
 		fmt.Fprintln(os.Stderr, "syndic:", err)
 		os.Exit(1)
