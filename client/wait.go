@@ -47,8 +47,12 @@ func (c *Client) ping(ctx context.Context, ids []string, window time.Duration) (
 	defer cancel()
 	answered = map[string]bool{}
 	if err == nil {
-		for r := range Results[payload.Raw](round, run) {
-			answered[r.Minion] = r.Return.Value != nil
+		for r, cut := range Results[payload.Raw](round, run) {
+			if cut == nil {
+				answered[r.Minion] = r.Return.Value != nil
+			} else if round.Err() == nil {
+				err = cut
+			}
 		}
 	}
 	if slices.ContainsFunc(ids, func(id string) bool { return !answered[id] }) {

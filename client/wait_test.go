@@ -64,7 +64,7 @@ func TestWaitForStopsAtARefusal(t *testing.T) {
 
 func TestCloseEndsOnlyTheBackEndThatOpenMade(t *testing.T) {
 	on(t, "local", func(t *testing.T, _ *ct.Rig, s ct.Subject) {
-		ct.Check(t, s.Client.Close())
+		ct.Check(t, s.Close())
 		ct.Check(t, s.WaitFor(t.Context(), "web1"))
 	})
 	c := ct.Must(client.Open(client.LocalConfig{Bus: event.MasterAddress(t.TempDir()), CacheDir: t.TempDir()}))
