@@ -85,6 +85,7 @@ func (c Config) checked() (Config, error) {
 
 // Site says where a handler is served.
 type Site struct {
+	// Addr is a host and a port. It has no default.
 	Addr string
 	// TLS is nil for plain HTTP, which shows passwords and tokens to the network.
 	TLS *tls.Config
@@ -96,6 +97,9 @@ type Site struct {
 
 // Serve runs h until ctx ends, and then returns nil. Calls under way get 503 with their job's jid.
 func (s Site) Serve(ctx context.Context, h http.Handler) error {
+	if s.Addr == "" { // the system would pick any port, on every address
+		return errors.New("saltapi: Site.Addr is empty")
+	}
 	ln, err := net.Listen("tcp", s.Addr)
 	if err != nil {
 		return err

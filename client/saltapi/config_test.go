@@ -43,3 +43,9 @@ rest_cherrypy:
 		}
 	}
 }
+
+func TestASiteNeedsAnAddress(t *testing.T) {
+	if err := (saltapi.Site{}).Serve(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "Addr") {
+		t.Errorf("got %v", err)
+	}
+}
