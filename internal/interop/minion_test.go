@@ -81,7 +81,7 @@ func openConsole(t *testing.T, lab *saltlab.Master) console {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = local.Close() })
-	cfg.Timeout = saltlab.Patience
+	cfg.Client.Timeout = saltlab.Patience
 	c, err := client.New(local, cfg.Client)
 	if err != nil {
 		t.Fatal(err)
