@@ -2,27 +2,27 @@ LINT_VERSION := v2.15.0
 TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/saltwire
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 SALT := 3008.7 3007.17 3006.30 3006.12 3007.1
-PLATFORMS := linux/amd64 linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
+PLATFORMS := linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
 
 .PHONY: test lab lint cross unit interop soak bench build
 
 # Everything that CI runs. The tests against real Salt wait a lot, so the compiling goes on beside them.
 test:
 	$(MAKE) -j2 lab unit
-	$(MAKE) -j2 interop lint cross
+	$(MAKE) -j3 interop lint cross
 
 # Installs Salt and nats-server into the user's cache folder.
 lab:
 	go run ./internal/saltlab/install $(SALT) nats
 
 $(LINT):
-	GOBIN=$(@D) nice go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
+	GOBIN=$(@D) nice go install -gcflags=all=-dwarf=false -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
 
 lint: $(LINT)
 	nice go vet -tags salt,haproxy ./...
 	nice $(LINT) run
 
-# Shows only that the code builds, so it spares the optimiser.
+# Shows only that the code builds for the platforms that are not run, so it spares the optimiser.
 cross:
 	for p in $(PLATFORMS); do \
 		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} nice go build -gcflags='all=-N -l -dwarf=false' ./examples/... ./salttest || exit; \

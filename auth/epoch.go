@@ -27,10 +27,11 @@ type epoch struct {
 	entered time.Time
 	before  atomic.Pointer[epoch]
 
-	mu       sync.RWMutex
-	sessions map[string]*Session
-	awaited  map[string]struct{} // were sent a job under these keys, and have not been seen to hold them
-	asked    time.Time           // when that last happened
+	mu         sync.RWMutex
+	sessions   map[string]*Session
+	awaited    map[string]struct{}  // were sent a job under these keys, and have not been seen to hold them
+	introduced map[string]time.Time // when a tcp subscriber got its first publish; zero once order is safe
+	asked      time.Time            // when that last happened
 }
 
 // current returns the store's generation, and makes the first one.
@@ -49,7 +50,7 @@ func (a *Authority) current(ctx context.Context) (*epoch, error) {
 		case last != nil && bytes.Equal(last.Secret, g.Secret):
 			return last, nil
 		}
-		e := &epoch{Generation: g, entered: time.Now(), sessions: map[string]*Session{}, awaited: map[string]struct{}{}}
+		e := &epoch{Generation: g, entered: time.Now(), sessions: map[string]*Session{}, awaited: map[string]struct{}{}, introduced: map[string]time.Time{}}
 		if e.fleet, err = crypt.DeriveCipher(a.cfg.Suite.Symmetric, g.Secret, "fleet"); err != nil {
 			return nil, err
 		}

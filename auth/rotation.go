@@ -31,6 +31,9 @@ type audit struct {
 type Ticket struct {
 	Fleet  *crypt.Cipher
 	Serial uint64
+
+	authority *Authority
+	epoch     *epoch
 }
 
 // Ticket returns the key and serial of the next publish, which the given minions are
@@ -44,7 +47,7 @@ func (a *Authority) Ticket(ctx context.Context, readers []string) (Ticket, error
 	defer a.rotating.Leave()
 	e.await(readers)
 	serial, err := a.cfg.Generations.NextSerial(ctx)
-	return Ticket{e.fleet, serial}, err
+	return Ticket{e.fleet, serial, a, e}, err
 }
 
 // Maintain does what should not wait for a publish: it revokes removed minions and
@@ -163,10 +166,8 @@ func (a *Authority) drain(ctx context.Context, e *epoch) error {
 		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && a.returning.queued.Load() == 0 {
 			break
 		}
-		select {
-		case <-time.After(20*time.Millisecond + time.Duration(len(holders)+waiting)*20*time.Microsecond):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pollPause(ctx, len(holders)+waiting); err != nil {
+			return err
 		}
 	}
 	return nil

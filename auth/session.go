@@ -162,7 +162,8 @@ func (a *Authority) OpenShared(ctx context.Context, sealed payload.Raw) (*crypt.
 
 // Identify returns the id that a subscriber's sealed hello proves.
 func (a *Authority) Identify(ctx context.Context, sealed payload.Raw) (string, error) {
-	_, hello, err := a.OpenShared(ctx, sealed)
+	fleet, hello, err := a.OpenShared(ctx, sealed)
+	current := err == nil
 	if errors.Is(err, ErrStale) {
 		if before := a.epoch.Load().recent(); before != nil {
 			hello, err = before.fleet.Open(sealed, "")
@@ -178,6 +179,9 @@ func (a *Authority) Identify(ctx context.Context, sealed payload.Raw) (string, e
 	// Not CheckToken: the minion may still hold the keys from before, so it must not count as signed in.
 	if err := s.Key.VerifyProof([]byte(tokenText), bytesOf(hello, "tok")); err != nil {
 		return "", fmt.Errorf("token of %q: %w", s.ID, err)
+	}
+	if current && fleet == s.epoch.fleet {
+		s.epoch.greeted(s.ID)
 	}
 	return s.ID, nil
 }

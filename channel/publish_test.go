@@ -3,6 +3,7 @@ package channel
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/transport/tcp"
 	"github.com/saltwire/saltwire/transport/zeromq"
 )
 
@@ -139,4 +141,30 @@ func TestConcurrentPublishesLeaveInTheOrderOfTheirSerials(t *testing.T) {
 	group.Wait()
 	r.publish(1)
 	expectJobs(t, sub, append(make([]int64, 200), 1)...)
+}
+
+func TestATCPSubscriberGetsOneJobUntilItHasTheNewKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, tcp.Protocol(), nil)
+		slow := r.client("slow")
+		sub := r.subscribe(slow)
+		r.subscribe(r.client("frozen"))
+		publishing := func(n int, id string) time.Duration {
+			start := time.Now()
+			r.publish(n, id)
+			return time.Since(start).Round(time.Second)
+		}
+		got := []time.Duration{publishing(0, "slow"), publishing(1, "slow")}
+		check(t, r.authority.Rotate(t.Context()))
+		var reader sync.WaitGroup
+		reader.Go(func() {
+			time.Sleep(2 * time.Second)
+			expectJobs(t, sub, 0, 1, 2, 3, 4)
+		})
+		got = append(got, publishing(2, "slow"), publishing(3, "slow"), publishing(4, "slow"))
+		got = append(got, publishing(5, "frozen"), publishing(6, "frozen"), publishing(7, "frozen"))
+		if reader.Wait(); !slices.Equal(got, []time.Duration{0, 0, 0, 3 * time.Second, 0, 0, 5 * time.Second, 0}) {
+			t.Errorf("the publishes waited %v", got)
+		}
+	})
 }

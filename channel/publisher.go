@@ -77,6 +77,16 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 		return ctx.Err()
 	}
 	ticket, err := p.cfg.Authority.Ticket(ctx, pub.Readers)
+	if !pub.Targeted {
+		pub.Readers = nil
+	}
+	if err == nil {
+		var identified []string
+		for _, server := range p.cfg.Servers {
+			identified = append(identified, server.Reached(pub.Readers)...)
+		}
+		err = ticket.KeepOrder(ctx, identified)
+	}
 	if err != nil {
 		p.last <- before
 		return err
@@ -88,9 +98,6 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	<-before
 	if err != nil {
 		return err
-	}
-	if !pub.Targeted {
-		pub.Readers = nil
 	}
 	for _, server := range p.cfg.Servers {
 		err = errors.Join(err, server.Publish(msg, pub.Readers))

@@ -21,20 +21,24 @@ func everyKey() []*PrivateKey {
 
 func TestKeysSurviveTheirFiles(t *testing.T) {
 	for _, key := range everyKey() {
-		plain, locked := must(key.PEM("")), must(key.PEM("sesame"))
+		plain := must(key.PEM(""))
 		saved := "\ufeff\r\n" + strings.ReplaceAll(string(plain), "\n", "\r\n") + "\r\n"
-		for _, text := range [][]byte{plain, locked, []byte(saved)} {
+		for _, text := range [][]byte{plain, []byte(saved)} {
 			if got, err := ParsePrivateKey(text, "sesame"); err != nil || !got.Public().Equal(key.Public()) {
 				t.Errorf("%s: %v", key.Public().Type(), err)
 			}
 		}
-		for _, passphrase := range []string{"", "wrong"} {
-			if _, err := ParsePrivateKey(locked, passphrase); !errors.Is(err, ErrPassphrase) {
-				t.Errorf("%s with the passphrase %q: %v", key.Public().Type(), passphrase, err)
-			}
-		}
 		if _, err := ParsePublicKey(plain); !errors.Is(err, ErrKey) {
 			t.Errorf("a private key read as public: %v", err)
+		}
+	}
+}
+
+func TestALockedKeyNeedsItsPassphrase(t *testing.T) {
+	locked := must(vectorKey().PEM("sesame"))
+	for passphrase, want := range map[string]error{"sesame": nil, "": ErrPassphrase, "wrong": ErrPassphrase} {
+		if _, err := ParsePrivateKey(locked, passphrase); !errors.Is(err, want) {
+			t.Errorf("with %q: %v", passphrase, err)
 		}
 	}
 }

@@ -166,6 +166,21 @@ func (s *PublishServer) DisconnectAll() {
 	}
 }
 
+// Reached returns the identified subscribers that a publish to these ids would go to, in no set order.
+func (s *PublishServer) Reached(ids []string) (reached []string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(ids) == 0 || s.config.Syndics || len(s.byID) == 0 {
+		return slices.Collect(maps.Keys(s.byID))
+	}
+	for _, id := range ids {
+		if len(s.byID[id]) > 0 {
+			reached = append(reached, id)
+		}
+	}
+	return reached
+}
+
 // Present returns the sorted ids that have an identified connection.
 func (s *PublishServer) Present() []string {
 	s.mu.Lock()

@@ -44,12 +44,12 @@ func suites() []suite {
 		{name: "ws", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false) }},
 		{name: "targets", run: measureTargets},
 		{name: "lists-small", run: func(l *lab) { measureLists(l, 1000) }},
-		{name: "lists-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureLists(l, 100_000) }},
 		{name: "rotation", run: measureRotation},
 		{name: "scale", only: []string{ours}, run: measureScale},
 		{name: "cluster-1", only: []string{ours}, run: func(l *lab) { measureCluster(l, 1) }},
 		{name: "cluster-2", only: []string{ours}, run: func(l *lab) { measureCluster(l, 2) }},
 		{name: "cluster-3", only: []string{ours}, run: func(l *lab) { measureCluster(l, 3) }},
+		{name: "lists-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureLists(l, 100_000) }},
 	}
 }
 

@@ -125,7 +125,10 @@ func TestAClusterOutlivesEachOfItsParts(t *testing.T) {
 	defer workers.Wait()
 	defer events.Close()
 	workers.Go(func() {
-		for e := range events.Events(t.Context()) {
+		for e, err := range events.Events(t.Context()) {
+			if err != nil {
+				t.Errorf("events: %v", err)
+			}
 			emitted.add(strings.NewReplacer("salt/job/", "", "/ret", "").Replace(e.Tag))
 		}
 	})

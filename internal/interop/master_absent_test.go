@@ -28,6 +28,7 @@ import (
 type absentFleet struct{ absent, live, toLists, toAll int }
 
 func TestAbsentMinionsAndAStuckReaderCostNoReturnAndNoMemory(t *testing.T) {
+	t.Parallel()
 	size := absentFleet{2000, 10, 600, 20}
 	if os.Getenv("SALTWIRE_SOAK") != "" {
 		size = absentFleet{10_000, 100, 100_000, 1000}

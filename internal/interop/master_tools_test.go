@@ -35,6 +35,7 @@ func awaitLookup(t *testing.T, lab *saltlab.Master, jid, want string) {
 }
 
 func TestRealToolsWorkAgainstOurMaster(t *testing.T) {
+	t.Parallel()
 	for _, release := range saltlab.Supported() {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
@@ -142,6 +143,7 @@ func postForm(t *testing.T, address, token string, form url.Values) string {
 }
 
 func TestMastersTakeTurnsOnOneSetOfFolders(t *testing.T) {
+	t.Parallel()
 	for _, release := range []string{saltlab.V3006, saltlab.V3008} {
 		t.Run(release, func(t *testing.T) {
 			t.Parallel()
