@@ -3,6 +3,7 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/saltwire
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 SALT := 3008.7 3007.17 3006.30 3006.12 3007.1
 PLATFORMS := linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
+PORTABLE := $(addprefix ./examples/,master minion client events api syndic swarm) ./salttest
 
 .PHONY: test lab lint cross unit interop soak bench build
 
@@ -25,7 +26,7 @@ lint: $(LINT)
 # Shows only that the code builds for the platforms that are not run, so it spares the optimiser.
 cross:
 	for p in $(PLATFORMS); do \
-		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} nice go build -gcflags='all=-N -l -dwarf=false' ./examples/... ./salttest || exit; \
+		CGO_ENABLED=0 GOOS=$${p%/*} GOARCH=$${p#*/} nice go build -gcflags='all=-N -l -dwarf=false' $(PORTABLE) || exit; \
 	done
 
 unit:

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -88,20 +89,20 @@ func measureGateway(l *lab, w work, realMaster bool) {
 		for first := range answer.Get("return").Items() {
 			return first, nil
 		}
-		return nil, fmt.Errorf("%s: %.200s: %w", response.Status, body, err)
+		return nil, errors.Join(fmt.Errorf("%s: %.200s", response.Status, body), err)
 	}
 	login, err := call(l.ctx, http.MethodPost, "/login", "", url.Values{"eauth": {"sharedsecret"}, "username": {"bench"}, "password": {"secret"}}.Encode())
 	l.check(err)
 	token, _ := login.Get("token").Text()
 	took := l.measure(api, 2*parallel, func() {
 		l.each(2*parallel, parallel, func(ctx context.Context, i int) error {
-			// Salt's gateway may answer with nothing under load, which counts against its time.
-			for id := minionID(i % 10); ; {
+			// Under load Salt's gateway may fail or answer with nothing. Asking again counts against its time.
+			for id, tries := minionID(i%10), 1; ; tries++ {
 				got, err := call(ctx, http.MethodGet, "/minions/"+id, token, "")
-				if err != nil || got.Get(id).Len() == grains(0).Len() {
-					return err
-				} else if l.subject == ours {
-					return fmt.Errorf("grains of %s: %.200s", id, got)
+				if got.Get(id).Len() == grains(0).Len() {
+					return nil
+				} else if l.subject == ours || tries == 10 {
+					return errors.Join(fmt.Errorf("grains of %s: %.200s", id, got), err)
 				}
 			}
 		})
