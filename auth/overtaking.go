@@ -36,7 +36,7 @@ func (t Ticket) KeepOrder(ctx context.Context, subscribers []string) error {
 		looked = true
 		e.mu.RLock()
 		maps.DeleteFunc(waiting, func(id string, until time.Time) bool {
-			return e.usesKeys(id) || time.Now().After(until) && (granted[id] || a.Queued() == 0)
+			return e.usesKeys(id) || time.Now().After(until) && (granted[id] || !a.fleetSigningIn())
 		})
 		e.mu.RUnlock()
 		if len(waiting) == 0 {

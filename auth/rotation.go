@@ -163,7 +163,7 @@ func (a *Authority) drain(ctx context.Context, e *epoch) error {
 		if left < waiting {
 			progress = time.Now()
 		}
-		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && a.returning.queued.Load() == 0 {
+		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && !a.fleetSigningIn() {
 			break
 		}
 		if err := pollPause(ctx, len(holders)+waiting); err != nil {
@@ -172,6 +172,9 @@ func (a *Authority) drain(ctx context.Context, e *epoch) error {
 	}
 	return nil
 }
+
+// fleetSigningIn leaves strangers' sign-ins out, so that they cannot hold publishes back.
+func (a *Authority) fleetSigningIn() bool { return a.returning.queued.Load() > 0 }
 
 func (e *epoch) await(readers []string) {
 	e.mu.Lock()
