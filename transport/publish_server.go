@@ -183,9 +183,7 @@ func (s *PublishServer) Reached(ids []string) (reached []string) {
 
 // Present returns the sorted ids that have an identified connection.
 func (s *PublishServer) Present() []string {
-	s.mu.Lock()
-	ids := slices.Collect(maps.Keys(s.byID))
-	s.mu.Unlock()
+	ids := s.Reached(nil)
 	slices.Sort(ids)
 	return ids
 }
