@@ -3,9 +3,10 @@ TOOLS := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/saltwire
 LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 SALT := 3008.7 3007.17 3006.30 3006.12 3007.1
 PLATFORMS := linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
+FUZZTIME := 3m
 PORTABLE := $(addprefix ./examples/,master minion client events api syndic swarm) ./salttest
 
-.PHONY: test lab lint cross unit interop soak bench build
+.PHONY: test lab lint cross unit interop fuzz soak bench build
 
 # Everything that CI runs. The tests against real Salt wait a lot, so the compiling goes on beside them.
 test:
@@ -35,6 +36,13 @@ unit:
 # The tests against real Salt.
 interop:
 	go test -race -tags salt -timeout 18m -parallel 5 ./internal/interop
+
+# Each fuzz target in turn. Left alone, Go would spend most of the time on shrinking inputs that did not fail.
+fuzz:
+	grep -rE '^func Fuzz' --include='*_test.go' . | sed -E 's|^(.*)/[^/]*:func (Fuzz\w*).*|\1 \2|' | while read -r dir name; do \
+		echo "$$dir $$name"; \
+		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$dir || exit; \
+	done
 
 # The long scenarios at their full size. It takes about an hour.
 soak: lab
