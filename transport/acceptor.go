@@ -47,12 +47,13 @@ func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
 
 // Peer is the other end of one of a server's connections.
 type Peer struct {
-	lent    []*[maxLent]byte // guarded by the server's lock
-	link    *link
-	server  *acceptor
-	place   *list.Element // in server.untrusted
-	account account
-	name    *string // under which it is trusted; guarded by the server's lock
+	lent     []*[maxLent]byte // guarded by the server's lock
+	link     *link
+	receiver receiver
+	server   *acceptor
+	place    *list.Element // in server.untrusted
+	account  account
+	name     *string // under which it is trusted; guarded by the server's lock
 	// anonymous is set for a subscriber that has no way to prove who it is.
 	anonymous atomic.Bool
 }
@@ -95,10 +96,10 @@ func (p *Peer) spare() bool {
 	return known
 }
 
-// serve calls run for each connection after its handshake. It returns nil when
+// serve calls open for each connection after its handshake. It returns nil when
 // ctx ends, and an error if the listener is closed under it.
-func (a *acceptor) serve(ctx context.Context, ln net.Listener, run func(*Peer) error) error {
-	var group sync.WaitGroup
+func (a *acceptor) serve(ctx context.Context, ln net.Listener, open func(*Peer) receiver) error {
+	var group crew
 	defer group.Wait()
 	defer a.closeAll(&group)
 	defer ln.Close()
@@ -111,7 +112,7 @@ func (a *acceptor) serve(ctx context.Context, ln net.Listener, run func(*Peer) e
 		case err == nil:
 			delay = 0
 			if p := a.admit(newLink(ctx, a.settings, conn, &group)); p != nil {
-				group.Go(func() { a.greet(p, run) })
+				group.Go(func() { a.greet(p, open) })
 			}
 		case ctx.Err() != nil:
 			return nil
@@ -179,17 +180,18 @@ func (a *acceptor) displace() bool {
 	return true
 }
 
-func (a *acceptor) greet(p *Peer, run func(*Peer) error) {
+func (a *acceptor) greet(p *Peer, open func(*Peer) receiver) {
 	if err := p.link.handshake(End{Role: a.role}, time.Now().Add(a.HandshakeTimeout)); err != nil {
-		a.drop(p, err)
+		p.link.close(err)
+		a.drop(p)
 		return
 	}
-	// The handshake has grown this stack; a connection idles on a new one.
-	p.link.group.Go(func() { a.drop(p, run(p)) })
+	p.receiver = open(p)
+	p.drain(nil)
 }
 
-func (a *acceptor) drop(p *Peer, cause error) {
-	p.link.close(cause)
+// drop forgets a peer whose link has closed.
+func (a *acceptor) drop(p *Peer) {
 	p.account.settle()
 	a.mu.Lock()
 	delete(a.peers, p)
@@ -202,7 +204,7 @@ func (a *acceptor) drop(p *Peer, cause error) {
 	a.mu.Unlock()
 
 	// Every minion begins with a connection that it closes without a byte.
-	cause = p.link.err()
+	cause := p.link.err()
 	if errors.Is(cause, io.EOF) || errors.Is(cause, ErrClosed) {
 		return
 	}
@@ -216,11 +218,11 @@ func (a *acceptor) drop(p *Peer, cause error) {
 }
 
 // closeAll ends the connections of one call to serve.
-func (a *acceptor) closeAll(group *sync.WaitGroup) {
+func (a *acceptor) closeAll(group *crew) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for p := range a.peers {
-		if p.link.group == group {
+		if p.link.crew == group {
 			p.link.close(ErrClosed)
 		}
 	}

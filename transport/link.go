@@ -5,13 +5,12 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net"
-	"sync"
 	"sync/atomic"
 	"time"
 )
 
-// link is one connection of any role. One goroutine reads it; a second exists
-// only while something is queued for writing.
+// link is one connection of any role. One goroutine at a time reads it;
+// its crew writes what is queued.
 type link struct {
 	*settings
 	raw    net.Conn // closed directly, because closing TLS can block
@@ -20,7 +19,7 @@ type link struct {
 	ping   []byte
 	ctx    context.Context // ends with the link, and its cause says why
 	cancel context.CancelCauseFunc
-	group  *sync.WaitGroup // the owner's goroutines
+	crew   *crew
 
 	in  Stream
 	out outbox
@@ -33,8 +32,8 @@ type link struct {
 	pushed atomic.Bool   // the peer took part of a long write since then
 }
 
-func newLink(ctx context.Context, s *settings, conn net.Conn, group *sync.WaitGroup) *link {
-	l := &link{settings: s, raw: conn, conn: conn, group: group}
+func newLink(ctx context.Context, s *settings, conn net.Conn, group *crew) *link {
+	l := &link{settings: s, raw: conn, conn: conn, crew: group}
 	l.ctx, l.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
 	l.in.link, l.in.max = l, s.MaxMessage
 	l.out.turn = make(chan struct{}, 1)
@@ -46,9 +45,10 @@ func (l *link) handshake(end End, deadline time.Time) error {
 	if err := l.raw.SetDeadline(deadline); err != nil {
 		return err
 	}
+	serving := end.Role == Responder || end.Role == Publisher
 	if l.tls != nil {
 		wrap := tls.Client
-		if end.Role == Responder || end.Role == Publisher {
+		if serving {
 			wrap = tls.Server
 		}
 		conn := wrap(l.raw, l.tls)
@@ -58,11 +58,8 @@ func (l *link) handshake(end End, deadline time.Time) error {
 		l.conn = conn
 	}
 	size := ownBuffer
-	switch end.Role {
-	case Publisher:
-		size = MaxPeek // a subscriber has next to nothing to say
-	case Responder:
-		size = ownBuffer / 2 // a master has thousands of these, nearly all idle
+	if serving && !l.Local {
+		size = MaxPeek // a master has thousands of these, nearly all idle
 	}
 	l.in.own = make([]byte, size)
 	codec, err := l.protocol.Open(&l.in, end)
@@ -89,23 +86,16 @@ func (l *link) err() error {
 	return context.Cause(l.ctx)
 }
 
-// read returns the next message that the codec has not dealt with itself, and
-// the bytes that it holds of the link's account.
+// read returns the next message, and the bytes that it holds of the link's account.
 func (l *link) read() (Message, int, error) {
-	for {
-		m, err := l.codec.Read()
-		if err != nil {
-			return Message{}, 0, err
-		}
-		if len(m.Body) > l.in.max {
-			return Message{}, 0, tooLarge(uint64(len(m.Body)), l.in.max)
-		}
-		held := l.in.endMessage()
-		if m.Kind != Ignored {
-			return m, held, nil
-		}
-		l.in.account.release(held)
+	m, err := l.codec.Read()
+	if err != nil {
+		return Message{}, 0, err
 	}
+	if len(m.Body) > l.in.max {
+		return Message{}, 0, tooLarge(uint64(len(m.Body)), l.in.max)
+	}
+	return m, l.in.endMessage(), nil
 }
 
 // beat runs whenever the read deadline passes, which is once a heartbeat.
@@ -197,7 +187,7 @@ func newDialer(addr string, cfg ClientConfig) (dialer, error) {
 }
 
 // dial returns a link that has done its handshake. The link outlives ctx.
-func (d dialer) dial(ctx context.Context, end End, group *sync.WaitGroup) (*link, error) {
+func (d dialer) dial(ctx context.Context, end End, group *crew) (*link, error) {
 	deadline := time.Now().Add(d.HandshakeTimeout)
 	bounded, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()

@@ -97,14 +97,12 @@ func (l *link) sendControl(frame []byte) {
 func (l *link) startFlush() {
 	if !l.out.flushing {
 		l.out.flushing = true
-		l.group.Add(1)
-		go l.flush()
+		l.crew.flush(l)
 	}
 }
 
 // flush writes until nothing is queued.
 func (l *link) flush() {
-	defer l.group.Done()
 	o := &l.out
 	var batch [][]byte
 	for {

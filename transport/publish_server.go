@@ -55,6 +55,7 @@ type PublishServer struct {
 
 // subscriber is one connection. The server's lock guards its fields.
 type subscriber struct {
+	server *PublishServer
 	peer   *Peer
 	link   *link
 	drawn  int // what a stranger's queue cost beyond its allowance when it last grew
@@ -77,7 +78,7 @@ func NewPublishServer(cfg PublishConfig) (*PublishServer, error) {
 // and its connections, and waits for its goroutines. One server can serve
 // several listeners at once.
 func (s *PublishServer) Serve(ctx context.Context, ln net.Listener) error {
-	return s.acceptor.serve(ctx, ln, s.run)
+	return s.acceptor.serve(ctx, ln, s.open)
 }
 
 // Publish queues msg for the subscribers and returns without waiting for any.
@@ -200,28 +201,18 @@ func (s *PublishServer) Stats() PublishStats {
 	return stats
 }
 
-func (s *PublishServer) run(p *Peer) error {
-	l := p.link
-	l.in.max = maxSubscriberMessage
-	sub := &subscriber{peer: p, link: l, index: -1}
-	if !l.Topics {
+func (s *PublishServer) open(p *Peer) receiver {
+	p.link.in.max = maxSubscriberMessage
+	sub := &subscriber{server: s, peer: p, link: p.link, index: -1}
+	if !p.link.Topics {
 		s.join(p, sub, "")
 	}
-	for {
-		m, held, err := l.read()
-		if err == nil {
-			err = s.receive(p, sub, m)
-		}
-		if err != nil {
-			l.close(err)
-			s.remove(p, sub)
-			return err
-		}
-		p.account.release(held)
-	}
+	return sub
 }
 
-func (s *PublishServer) receive(p *Peer, sub *subscriber, m Message) error {
+func (sub *subscriber) receive(m Message, held int) error {
+	s, p := sub.server, sub.peer
+	defer p.account.release(held)
 	switch {
 	case m.Kind == Join:
 		if len(m.Body) > maxTopic || len(sub.topics) >= maxTopics {
@@ -234,10 +225,7 @@ func (s *PublishServer) receive(p *Peer, sub *subscriber, m Message) error {
 		s.leave(sub, string(m.Body))
 	case m.Kind == Data && p.link.Hello:
 		if s.identifies() && sub.id == "" {
-			// Checking a hello would grow the stack on which the link idles.
-			var checked sync.WaitGroup
-			checked.Go(func() { s.identify(p, sub, m.Body) })
-			checked.Wait()
+			s.identify(p, sub, m.Body)
 		}
 		if m.Tag != nil {
 			p.link.sendControl(slices.Concat(p.link.codec.Frame(nil, m.Tag)))
@@ -308,7 +296,8 @@ func (s *PublishServer) changePresence(p *Peer, id string, edit func([]*subscrib
 	}
 }
 
-func (s *PublishServer) remove(p *Peer, sub *subscriber) {
+func (sub *subscriber) end() {
+	s := sub.server
 	s.mu.Lock()
 	for len(sub.topics) > 0 {
 		s.leave(sub, sub.topics[0])
@@ -319,7 +308,7 @@ func (s *PublishServer) remove(p *Peer, sub *subscriber) {
 	}
 	s.mu.Unlock()
 	if sub.id != "" {
-		s.changePresence(p, sub.id, func(subs []*subscriber) []*subscriber {
+		s.changePresence(sub.peer, sub.id, func(subs []*subscriber) []*subscriber {
 			return slices.DeleteFunc(subs, func(o *subscriber) bool { return o == sub })
 		})
 	}

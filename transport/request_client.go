@@ -19,7 +19,7 @@ type RequestClient struct {
 	slots  chan struct{}   // one entry for each request under way
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
-	group  sync.WaitGroup
+	group  crew
 
 	mu    sync.Mutex
 	conns []*requester // oldest first

@@ -40,10 +40,10 @@ func NewRequestServer(h Handler, cfg ServerConfig) (*RequestServer, error) {
 func (s *RequestServer) Serve(ctx context.Context, ln net.Listener) error {
 	w := &workers{next: make(chan request)}
 	defer w.stop()
-	return s.acceptor.serve(ctx, ln, func(p *Peer) error {
-		c := &responder{peer: p, handler: s.handler}
+	return s.acceptor.serve(ctx, ln, func(p *Peer) receiver {
+		c := &responder{peer: p, handler: s.handler, workers: w}
 		p.link.onBeat = c.checkIdle
-		return c.run(w)
+		return c
 	})
 }
 
@@ -54,6 +54,7 @@ func (s *RequestServer) Connections() int { return s.acceptor.connections() }
 type responder struct {
 	peer    *Peer
 	handler Handler
+	workers *workers
 
 	mu       sync.Mutex
 	active   int
@@ -69,27 +70,23 @@ type request struct {
 	held      int
 }
 
-func (c *responder) run(w *workers) error {
-	l := c.peer.link
-	for {
-		m, held, err := l.read()
-		if err != nil {
-			return err
-		}
-		if m.Kind != Data {
-			l.in.account.release(held)
-			continue
-		}
-		if err := c.reserve(len(m.Body)); err != nil {
-			return err
-		}
-		if r := (request{c, m.Body, m.Tag, held}); l.OneWay {
-			r.handle()
-		} else {
-			w.start(r)
-		}
+func (c *responder) receive(m Message, held int) error {
+	if m.Kind != Data {
+		c.peer.account.release(held)
+		return nil
 	}
+	if err := c.reserve(len(m.Body)); err != nil {
+		return err
+	}
+	if r := (request{c, m.Body, m.Tag, held}); c.peer.link.OneWay {
+		r.handle()
+	} else {
+		c.workers.start(r)
+	}
+	return nil
 }
+
+func (*responder) end() {}
 
 // reserve waits until the connection may have one more request in hand.
 func (c *responder) reserve(size int) error {

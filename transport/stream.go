@@ -159,33 +159,17 @@ func (s *Stream) Farewell(frame []byte) {
 
 // fill reads at least one more byte, and runs the heartbeats that fall due meanwhile.
 func (s *Stream) fill() error {
-	l := s.link
-	for {
-		into := s.buffer()
-		n, err := l.conn.Read(into[len(s.buf):])
-		s.buf = into[:len(s.buf)+n]
-		s.more = len(s.buf) == len(into)
-		switch {
-		case n > 0:
-			s.arrived += n
-			s.partial = true
-			return nil
-		case err == nil:
-		case l.codec != nil && errors.Is(err, os.ErrDeadlineExceeded):
-			if err := l.beat(); err != nil {
-				return err
-			}
-		case s.partial && errors.Is(err, io.EOF):
-			return io.ErrUnexpectedEOF
-		default:
+	for had := len(s.buf); len(s.buf) == had; {
+		if err := s.take(s.link.conn.Read(s.room())); err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-// buffer returns the buffer for the next read, with the unconsumed bytes at its
-// front. A stranger gets the large one only for a message that is larger.
-func (s *Stream) buffer() []byte {
+// room returns where the next read goes: behind the unconsumed bytes, which it moves to the
+// front of a buffer. A stranger gets the large one only for a message that is larger.
+func (s *Stream) room() []byte {
 	into := s.own
 	if s.more && (!s.account.limited() || s.account.holds(burstBuffer)) {
 		if s.burst == nil {
@@ -198,7 +182,24 @@ func (s *Stream) buffer() []byte {
 		burstBuffers.Put(s.burst)
 		s.burst = nil
 	}
-	return into
+	return into[len(s.buf):]
+}
+
+// take deals with the result of a read into room. A passed deadline is a heartbeat.
+func (s *Stream) take(n int, err error) error {
+	s.buf = s.buf[:len(s.buf)+n]
+	s.more = len(s.buf) == cap(s.buf)
+	switch {
+	case n > 0:
+		s.arrived += n
+		s.partial = true
+		return nil
+	case s.link.codec != nil && errors.Is(err, os.ErrDeadlineExceeded):
+		return s.link.beat()
+	case s.partial && errors.Is(err, io.EOF):
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }
 
 // endMessage returns what the message just read holds of the account.

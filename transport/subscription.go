@@ -47,7 +47,7 @@ type Subscription struct {
 	config SubscribeConfig
 	ctx    context.Context // ends with the subscription, and its cause says why
 	cancel context.CancelCauseFunc
-	group  sync.WaitGroup
+	group  crew
 	filled chan struct{} // wakes Next
 	room   chan struct{} // wakes a reader that found the queue full
 
