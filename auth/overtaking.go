@@ -2,6 +2,7 @@ package auth
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"time"
 )
@@ -16,14 +17,35 @@ const settleTime = time.Second
 // a sign-in resume in any order, and the earlier is then dropped for its serial. So a
 // subscriber that lacks the keys gets one publish, and the next when it has them. That
 // waits as a rotation does: until the sign-ins have stopped for 5 s, and for 30 s at most.
-func (t Ticket) KeepOrder(ctx context.Context, subscribers []string) error {
-	a, e := t.authority, t.epoch
-	waiting := e.introduce(subscribers)
+//
+// If the keys rotate meanwhile, the ticket is renewed. After an error the publish must
+// not be sent, and the next one waits in its place.
+func (t *Ticket) KeepOrder(ctx context.Context, subscribers []string) error {
+	for {
+		first, second := t.epoch.keyless(subscribers)
+		err := t.authority.awaitKeys(ctx, t.epoch, maps.Clone(second))
+		if err == nil {
+			t.epoch.introduce(first, second)
+		}
+		if !errors.Is(err, ErrRotated) {
+			return err
+		}
+		renewed, err := t.authority.Ticket(ctx, t.readers)
+		if err != nil {
+			return err
+		}
+		*t = renewed
+	}
+}
+
+// awaitKeys waits until each minion has taken the epoch's keys in, or its time is up.
+func (a *Authority) awaitKeys(ctx context.Context, e *epoch, waiting map[string]time.Time) error {
 	granted, looked := map[string]bool{}, false
 	for start := time.Now(); len(waiting) > 0 && time.Since(start) < drainLimit; {
+		// While the store fails, requests and the clock still end the wait.
 		holders, err := a.cfg.Generations.Holders(ctx, e.Number)
-		if err != nil {
-			break // replaced meanwhile; sending late is all that is left
+		if errors.Is(err, ErrRotated) {
+			return err
 		}
 		for _, h := range holders {
 			if until, awaited := waiting[h.ID]; awaited && !granted[h.ID] {
@@ -55,27 +77,41 @@ func (e *epoch) usesKeys(id string) bool {
 	return s != nil && s.token.Load() != nil
 }
 
-// introduce notes each subscriber's first publish. It returns those for whom this is the
-// second and who may still be signing in, with the time at which to give up on them.
-func (e *epoch) introduce(subscribers []string) map[string]time.Time {
-	if len(subscribers) == 0 {
-		return nil
+// keyless returns the subscribers that may lack the keys: those for whom the next
+// publish is the first, and those for whom it is the second, with the time at which to give up on them.
+func (e *epoch) keyless(subscribers []string) (first []string, second map[string]time.Time) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	for _, id := range subscribers {
+		switch sent, known := e.introduced[id]; {
+		case e.usesKeys(id):
+		case !known:
+			first = append(first, id)
+		case !sent.IsZero() && time.Since(sent) < drainLimit:
+			if second == nil {
+				second = map[string]time.Time{}
+			}
+			second[id] = sent.Add(drainQuiet)
+		}
+	}
+	return first, second
+}
+
+// introduce notes that a publish goes out to the subscribers that keyless returned.
+func (e *epoch) introduce(first []string, second map[string]time.Time) {
+	if len(first)+len(second) == 0 {
+		return
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	waiting := map[string]time.Time{}
-	for _, id := range subscribers {
-		switch first, known := e.introduced[id]; {
-		case e.usesKeys(id):
-		case !known:
+	for _, id := range first {
+		if _, greeted := e.introduced[id]; !greeted {
 			e.introduced[id] = time.Now()
-		case !first.IsZero():
-			if e.introduced[id] = (time.Time{}); time.Since(first) < drainLimit {
-				waiting[id] = first.Add(drainQuiet)
-			}
 		}
 	}
-	return waiting
+	for id := range second {
+		e.introduced[id] = time.Time{}
+	}
 }
 
 // greeted notes a subscriber that has shown that it holds this epoch's fleet key.

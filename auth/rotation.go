@@ -34,6 +34,7 @@ type Ticket struct {
 
 	authority *Authority
 	epoch     *epoch
+	readers   []string
 }
 
 // Ticket returns the key and serial of the next publish, which the given minions are
@@ -47,7 +48,7 @@ func (a *Authority) Ticket(ctx context.Context, readers []string) (Ticket, error
 	defer a.rotating.Leave()
 	e.await(readers)
 	serial, err := a.cfg.Generations.NextSerial(ctx)
-	return Ticket{e.fleet, serial, a, e}, err
+	return Ticket{e.fleet, serial, a, e, readers}, err
 }
 
 // Maintain does what should not wait for a publish: it revokes removed minions and
