@@ -47,6 +47,9 @@ func (k *Keys) List(ctx context.Context, state KeyState) ([]string, error) {
 
 // Get returns the key of an id in a state, or an error that wraps [ErrNoKey].
 func (k *Keys) Get(ctx context.Context, state KeyState, id string) (*crypt.PublicKey, error) {
+	if err := job.CheckMinionID(id); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoKey, err)
+	}
 	key, err := k.store.Get(ctx, state, id)
 	if err != nil {
 		return nil, fmt.Errorf("%s key of %.80q: %w", state, id, err)

@@ -21,7 +21,7 @@ const (
 )
 
 // A KeyStore files minions' public keys, at most one for each state and id. It
-// is safe for concurrent use.
+// is safe for concurrent use. An [Authority] gives it only ids that can name a file.
 type KeyStore interface {
 	// Get returns a key. Its error wraps ErrNoKey if there is none, and
 	// crypt.ErrKey if what is stored is not a key. It is called for every request.

@@ -68,11 +68,13 @@ func (a *Attempt) Finish(reply payload.Raw) (*Credentials, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrMalformed, err)
 	}
-	creds, err := a.open(inner, master)
+	// The minion's private key opens nothing for a sender that it does not trust.
+	var creds *Credentials
+	err = pin.admit(master, a.exchange.Signing, text, bytesOf(inner, "pub_sig"), func() (err error) {
+		creds, err = a.open(inner, master)
+		return err
+	})
 	if err != nil {
-		return nil, err
-	}
-	if err := pin.admit(master, a.exchange.Signing, text, bytesOf(inner, "pub_sig")); err != nil {
 		return nil, err
 	}
 	// Only now is the sender known to be the master, whose word may end the minion.

@@ -93,8 +93,8 @@ func (p *pin) changed(pinned *crypt.PublicKey) error {
 	return fmt.Errorf("%w: it is not the pinned key %s%s", ErrUntrusted, pinned.Fingerprint(0), advice)
 }
 
-// admit judges a key that has signed the reply, and pins it.
-func (p *pin) admit(key *crypt.PublicKey, alg crypt.Signing, text, vouch []byte) error {
+// admit judges a key that has signed the reply, and pins it if open then succeeds.
+func (p *pin) admit(key *crypt.PublicKey, alg crypt.Signing, text, vouch []byte, open func() error) error {
 	if p.Fingerprint != "" && key.Fingerprint(p.hash) != p.Fingerprint {
 		return fmt.Errorf("%w: its fingerprint is %s, but master_finger is %s", ErrUntrusted, key.Fingerprint(p.hash), p.Fingerprint)
 	}
@@ -113,6 +113,9 @@ func (p *pin) admit(key *crypt.PublicKey, alg crypt.Signing, text, vouch []byte)
 		}
 	case pinned != nil && !same && !p.InsecureAnyKey:
 		return p.changed(pinned)
+	}
+	if err := open(); err != nil {
+		return err
 	}
 	p.seen = key
 	if same || p.File == "" {
