@@ -132,6 +132,19 @@ func TestKeyFilesArePrivateAndKept(t *testing.T) {
 	}
 }
 
+func TestOthersCannotListTheTokensInSaltsFolder(t *testing.T) {
+	tokens := eauth.DiskTokens{Dir: t.TempDir()}
+	for name, use := range map[string]func() error{
+		"a login": func() error { return tokens.Put(t.Context(), eauth.Token{Value: strings.Repeat("a", 64)}) },
+		"upkeep":  func() error { return tokens.Expire(t.Context(), time.Now()) },
+	} {
+		err := errors.Join(os.Chmod(tokens.Dir, 0o755), use())
+		if info, _ := os.Stat(tokens.Dir); err != nil || info.Mode().Perm() != 0o711 {
+			t.Errorf("after %s the mode is %v: %v", name, info.Mode(), err)
+		}
+	}
+}
+
 func TestAuthorizeJob(t *testing.T) {
 	a := newAuthority(t, eauth.Config{BlockedUsers: []string{"mal*"}, BlockedFunctions: []string{`cmd\..*`}})
 	owner := eauth.Operator{Name: "root", ACL: eauth.Unrestricted()}

@@ -1,6 +1,7 @@
 package eauth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,7 +18,8 @@ import (
 
 // DiskTokens keeps tokens as Salt does, in private files. It reads the layouts of all releases.
 type DiskTokens struct {
-	// Dir is the folder tokens in the master's cachedir. It is made when needed.
+	// Dir is the folder tokens in the master's cachedir. It is made when needed,
+	// and others lose the right to list it.
 	Dir string
 	// Layout3006 writes the layout of Salt 3006 and 3007, and not that of 3008.
 	Layout3006 bool
@@ -55,7 +57,19 @@ func (d DiskTokens) Put(_ context.Context, token Token) error {
 	if err := os.MkdirAll(d.Dir, 0o700); err != nil {
 		return d.failure(err)
 	}
+	if err := d.hideNames(); err != nil {
+		return d.failure(err)
+	}
 	return d.failure(atomicfile.Write(file, content, 0o600))
+}
+
+// hideNames closes a folder that Salt has made: anyone can list that, and a file's name is its token.
+func (d DiskTokens) hideNames() error {
+	info, err := os.Stat(d.Dir)
+	if err != nil || info.Mode()&0o044 == 0 {
+		return err
+	}
+	return os.Chmod(d.Dir, info.Mode()&^0o044)
 }
 
 // Get implements TokenStore. A damaged file counts as no token.
@@ -98,7 +112,7 @@ func (d DiskTokens) Expire(ctx context.Context, now time.Time) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	failure := d.failure(err)
+	failure := d.failure(cmp.Or(err, d.hideNames()))
 	for _, entry := range entries {
 		if err := ctx.Err(); err != nil {
 			return err

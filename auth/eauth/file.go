@@ -113,19 +113,25 @@ func (f *passwordFile) Authenticate(ctx context.Context, user, password string) 
 	if err != nil {
 		return nil, fmt.Errorf("password file %s: %w", f.path, err)
 	}
-	stored, known := users[user]
-	if !known || password == "" {
+	if password == "" {
 		return nil, job.ErrUnauthenticated
+	}
+	// An unknown name waits and costs as any other, or a busy master's delay would show which exist.
+	stored, known := users[user]
+	if !known {
+		for _, stored = range users {
+			break
+		}
 	}
 	if err := f.slots.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer f.slots.Release(1)
 	ok, err := f.check(stored, user, password)
-	if err != nil {
+	if err != nil && known {
 		return nil, fmt.Errorf("password file %s: user %q: %w", f.path, user, err)
 	}
-	return nil, verdict(ok)
+	return nil, verdict(ok && known)
 }
 
 func (f *passwordFile) users() (map[string]string, error) {

@@ -1,6 +1,7 @@
 package eauth_test
 
 import (
+	"context"
 	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
@@ -81,4 +82,19 @@ func FuzzPasswordFile(f *testing.F) {
 			}
 		}
 	})
+}
+
+// A caller that has gone gets no turn to hash, which shows who would have waited for one.
+func TestAnUnknownNameWaitsLikeAKnownOne(t *testing.T) {
+	file, err := eauth.File(eauth.FileConfig{Path: save(t, filepath.Join(t.TempDir(), "users"), "alice:"+secret)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	gone, leave := context.WithCancel(t.Context())
+	leave()
+	for _, name := range []string{"alice", "bob"} {
+		if _, err := file.Authenticate(gone, name, "guess"); !errors.Is(err, context.Canceled) {
+			t.Errorf("%s: %v", name, err)
+		}
+	}
 }
