@@ -2,6 +2,9 @@ package crypt
 
 import (
 	"bytes"
+	"crypto/x509/pkix"
+	"encoding/asn1"
+	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -39,6 +42,22 @@ func TestALockedKeyNeedsItsPassphrase(t *testing.T) {
 	for passphrase, want := range map[string]error{"sesame": nil, "": ErrPassphrase, "wrong": ErrPassphrase} {
 		if _, err := ParsePrivateKey(locked, passphrase); !errors.Is(err, want) {
 			t.Errorf("with %q: %v", passphrase, err)
+		}
+	}
+}
+
+func TestAnUnusableLockedKeyIsNotBlamedOnThePassphrase(t *testing.T) {
+	unknown := must(asn1.Marshal(struct {
+		Version   int
+		Algorithm pkix.AlgorithmIdentifier
+		Key       []byte
+	}{Algorithm: pkix.AlgorithmIdentifier{Algorithm: asn1.ObjectIdentifier{1, 3, 101, 113}}})) // Ed448
+	for name, block := range map[string]*pem.Block{
+		"algorithm": {Type: encryptedKeyType, Bytes: must(encryptPKCS8(unknown, "sesame"))},
+		"mode":      {Type: "RSA PRIVATE KEY", Headers: map[string]string{"DEK-Info": "CAMELLIA-256-CBC,00"}, Bytes: unknown},
+	} {
+		if _, err := ParsePrivateKey(pem.EncodeToMemory(block), "sesame"); !errors.Is(err, ErrKey) || !strings.Contains(err.Error(), name) {
+			t.Errorf("an unknown %s: %v", name, err)
 		}
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -75,8 +76,11 @@ func ParsePrivateKey(text []byte, passphrase string) (*PrivateKey, error) {
 	case block.Type == encryptedKeyType:
 		der, err = decryptPKCS8(der, passphrase)
 	case block.Headers["DEK-Info"] != "":
-		if der, err = x509.DecryptPEMBlock(block, []byte(passphrase)); err != nil { //nolint:staticcheck // Salt writes RSA keys in this form
+		der, err = x509.DecryptPEMBlock(block, []byte(passphrase)) //nolint:staticcheck // Salt writes RSA keys in this form
+		if errors.Is(err, x509.IncorrectPasswordError) {
 			err = ErrPassphrase
+		} else if err != nil {
+			err = fmt.Errorf("%w: %w", ErrKey, err)
 		}
 	case block.Type == "PRIVATE KEY", block.Type == "RSA PRIVATE KEY":
 		encrypted = false
@@ -93,12 +97,18 @@ func ParsePrivateKey(text []byte, passphrase string) (*PrivateKey, error) {
 		key, err = mldsax509.ParsePKCS8PrivateKey(der)
 	}
 	switch {
-	case err != nil && encrypted:
+	case err != nil && encrypted && !isSequence(der):
 		return nil, ErrPassphrase
 	case err != nil:
 		return nil, fmt.Errorf("%w: %w", ErrKey, err)
 	}
 	return newPrivateKey(key)
+}
+
+// isSequence tells a key of a kind that is not read from what a wrong passphrase leaves.
+func isSequence(der []byte) bool {
+	rest, err := asn1.Unmarshal(der, new([]asn1.RawValue))
+	return err == nil && len(rest) == 0
 }
 
 // PEM returns the key in a form that Salt reads, encrypted unless the passphrase is empty.
