@@ -79,6 +79,13 @@ func (a *Authority) work(ctx context.Context, r *request, f func() (payload.Raw,
 	return f()
 }
 
+// CheckAlgorithms applies the rules of a sign-in to the algorithms that a later request
+// names. They travel outside its seal, where anyone could put weaker ones.
+func (a *Authority) CheckAlgorithms(s *Session, signing crypt.Signing, encryption crypt.Encryption) error {
+	_, err := a.checkAlgorithms(&request{Exchange: crypt.Exchange{MinionID: s.ID, Signing: signing, Encryption: encryption}, key: s.Key})
+	return err
+}
+
 func (a *Authority) checkAlgorithms(r *request) (ret string, err error) {
 	own, kind := a.cfg.Suite, a.cfg.Suite.Key
 	switch {

@@ -3,13 +3,16 @@ package channel
 import (
 	"crypto/ed25519"
 	"crypto/rand"
+	"crypto/sha1"
 	"crypto/tls"
 	"crypto/x509"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/vectors"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
 	"github.com/saltwire/saltwire/transport/tcp"
@@ -65,4 +68,43 @@ func TestAMinionCannotClaimAnothersAnswer(t *testing.T) {
 			t.Errorf("%s got the answer for %s", id, got)
 		}
 	}
+}
+
+func TestAPrivateReplyKeepsToTheMastersAlgorithms(t *testing.T) {
+	key := must(crypt.ParsePrivateKey([]byte(vectors.Crypto("exchange").Each()[0].Str("master_private_key")), ""))
+	suite := crypt.Suite{Signing: crypt.PSSSHA256, Encryption: crypt.MLKEM768}
+	strict := func(cfg *ServerConfig) {
+		cfg.Authority = must(auth.NewAuthority(auth.AuthorityConfig{Key: key, Suite: suite, Policy: auth.Policy{Decide: auth.InsecureAcceptAll}}))
+	}
+	onEveryTransport(t, strict, func(t *testing.T, r *rig) {
+		c := r.client("m", func(cfg *ClientConfig) {
+			cfg.Identity = must(auth.NewIdentity(auth.IdentityConfig{ID: "m", Key: key, Suite: suite}))
+		})
+		msg := must(c.seal(must(c.grant(t.Context())), "secret", nil, crypt.NewNonce()))
+		for _, field := range []string{"enc_algo", "sig_algo"} { // without one, SHA-1 is meant
+			if reply := payload.Raw(must(c.requests.Do(t.Context(), with(msg, field, nil)))); reply.String() != `"bad load"` {
+				t.Errorf("without %s: %.20s", field, reply)
+			}
+		}
+		if must(c.DoPrivate(t.Context(), "secret", nil)); r.effects.Load() != 1 {
+			t.Errorf("%d effects", r.effects.Load())
+		}
+	})
+}
+
+func TestAMinionCannotForeseeWhatTheMasterSignsForIt(t *testing.T) {
+	onEveryTransport(t, nil, func(t *testing.T, r *rig) {
+		c := r.client("m")
+		g := must(c.grant(t.Context()))
+		msg := must(c.seal(g, "secret", nil, crypt.NewNonce()))
+		start := func() string {
+			reply := payload.Raw(must(c.requests.Do(t.Context(), msg)))
+			wrapped, _ := reply.Get("key").Bytes()
+			signed, _ := must(must(c.unwrap(g, wrapped)).Open(reply.Get("pillar"), "")).Get("data").Bytes()
+			return string(signed[:sha1.BlockSize])
+		}
+		if first := start(); first == start() {
+			t.Errorf("both begin with %q", first)
+		}
+	})
 }

@@ -103,6 +103,11 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 			return p.seal(payload.Bool(false)), err
 		}
 	}
+	if route.Private {
+		if err := s.cfg.Authority.CheckAlgorithms(p.session, e.signing, e.encryption); err != nil {
+			return refuse(err)
+		}
+	}
 	s.requests.Add(1)
 	request := &Request{Cmd: p.cmd, Minion: p.id, Load: p.rest, Addr: peer.Addr()}
 	var result payload.Raw
@@ -170,7 +175,9 @@ func (s *Server) sealPrivate(p proven, e *envelope, result payload.Raw) (payload
 	if err != nil {
 		return refuse(fmt.Errorf("%s of %q: %w", p.cmd, p.id, err))
 	}
-	data := new(payload.Builder).Grow(len(result)+len(wrapped)+64).
+	// A minion can choose most of what is signed here. Were the start known too, as the
+	// reused key is, it could prepare a SHA-1 collision with a job of its own making.
+	data := new(payload.Builder).Grow(len(result)+len(wrapped)+128).Text("random", crypt.NewNonce()).
 		Bytes("key", wrapped).Raw("pillar", result).Text("nonce", p.nonce).Build()
 	signature, err := s.cfg.Authority.Key().Sign(e.signing, data)
 	if err != nil {
