@@ -31,7 +31,7 @@ func (m *Master) speaksFor(ctx context.Context, syndic, id string) (bool, error)
 	if id == syndic {
 		return true, nil
 	}
-	_, err := m.cfg.Stores.Keys.Get(ctx, auth.Accepted, id)
+	_, err := m.Keys().Get(ctx, auth.Accepted, id)
 	if errors.Is(err, auth.ErrNoKey) {
 		return true, nil
 	}
