@@ -3,7 +3,7 @@ package crypt
 import (
 	"cmp"
 	"crypto"
-	_ "crypto/md5" // registers the hashes that this file names
+	_ "crypto/md5" // registers the hashes of suites and fingerprints
 	_ "crypto/sha1"
 	_ "crypto/sha256"
 	_ "crypto/sha512"
@@ -165,25 +165,6 @@ func (s Suite) Resolve() (Suite, error) {
 	s.Encryption = cmp.Or(s.Encryption, X25519)
 	_, err := s.Symmetric.keySize()
 	return s, errors.Join(s.Signing.Check(s.Key), s.Encryption.Check(s.Key), err)
-}
-
-// Hash returns the hash that a value of Salt's hash_type names. The empty name means SHA-256.
-func Hash(hashType string) (crypto.Hash, error) {
-	switch hashType {
-	case "md5":
-		return crypto.MD5, nil
-	case "sha1":
-		return crypto.SHA1, nil
-	case "sha224":
-		return crypto.SHA224, nil
-	case "sha256", "":
-		return crypto.SHA256, nil
-	case "sha384":
-		return crypto.SHA384, nil
-	case "sha512":
-		return crypto.SHA512, nil
-	}
-	return 0, fmt.Errorf("%w: hash_type %.60q", ErrAlgorithm, hashType)
 }
 
 func digest(h crypto.Hash, data []byte) []byte {

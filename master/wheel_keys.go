@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/hashtype"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -89,14 +90,14 @@ func (m *Master) addKeyWheel() {
 		return m.listKeys(ctx, kind)
 	})
 	HandleWheel(m, "key.finger", func(ctx context.Context, a fingerArgs) (map[string]map[string]string, error) {
-		hash, err := crypt.Hash(cmp.Or(a.HashType, m.cfg.Stores.HashType))
+		hash, err := hashtype.Parse(cmp.Or(a.HashType, m.cfg.Stores.HashType))
 		if err != nil {
 			return nil, err
 		}
 		return m.showKeys(ctx, a.Match, func(key *crypt.PublicKey) string { return key.Fingerprint(hash) })
 	})
 	HandleWheel(m, "key.finger_master", func(_ context.Context, a hashArgs) (map[string]map[string]string, error) {
-		hash, err := crypt.Hash(cmp.Or(a.HashType, m.cfg.Stores.HashType))
+		hash, err := hashtype.Parse(cmp.Or(a.HashType, m.cfg.Stores.HashType))
 		return map[string]map[string]string{"local": {"master.pub": m.PublicKey().Fingerprint(hash)}}, err
 	})
 	HandleWheel(m, "key.master_key_str", func(context.Context, struct{}) (map[string]map[string]string, error) {

@@ -2,29 +2,36 @@
 package hashtype
 
 import (
-	"crypto/md5"  //nolint:gosec // Salt offers it.
-	"crypto/sha1" //nolint:gosec // Salt offers it.
-	"crypto/sha256"
-	"crypto/sha512"
+	"crypto"
+	_ "crypto/md5"  //nolint:gosec // Salt offers it.
+	_ "crypto/sha1" //nolint:gosec // Salt offers it.
+	_ "crypto/sha256"
+	_ "crypto/sha512"
 	"fmt"
 	"hash"
 )
 
-// Lookup returns the constructor of a hash. The empty name means sha256.
-func Lookup(name string) (func() hash.Hash, error) {
+// Parse returns the hash with a name. The empty name means sha256.
+func Parse(name string) (crypto.Hash, error) {
 	switch name {
 	case "", "sha256":
-		return sha256.New, nil
+		return crypto.SHA256, nil
 	case "sha224":
-		return sha256.New224, nil
+		return crypto.SHA224, nil
 	case "sha384":
-		return sha512.New384, nil
+		return crypto.SHA384, nil
 	case "sha512":
-		return sha512.New, nil
+		return crypto.SHA512, nil
 	case "sha1":
-		return sha1.New, nil
+		return crypto.SHA1, nil
 	case "md5":
-		return md5.New, nil
+		return crypto.MD5, nil
 	}
-	return nil, fmt.Errorf("hash_type %.40q is not one of sha256, sha224, sha384, sha512, sha1 and md5", name)
+	return 0, fmt.Errorf("hash_type %.40q is not one of sha256, sha224, sha384, sha512, sha1 and md5", name)
+}
+
+// Lookup is [Parse] for a caller that wants the constructor.
+func Lookup(name string) (func() hash.Hash, error) {
+	h, err := Parse(name)
+	return h.New, err
 }
