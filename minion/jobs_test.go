@@ -238,23 +238,22 @@ func TestStoppingDoesNotWaitLongForAMuteMaster(t *testing.T) {
 	})
 }
 
-// The notice is smaller and comes later than the return, so it could be the first to find room.
+// A notice follows the return that it stands for, so it could be the first to find room.
 func TestAStoreThatRecoversGetsTheReturnAndNotANotice(t *testing.T) {
-	onEveryTransport(t, func(r *rig) {
-		var room atomic.Bool
-		var notices atomic.Int32
-		a := r.master("a", func(cfg *master.Config) {
-			cfg.Stores.Jobs = pickyStore{store.NewMemoryJobs(0), func(r job.Return) bool {
-				if !r.Success && notices.Add(1) == 2 {
-					room.Store(true)
-				}
-				return !room.Load()
-			}}
+	for name, presence := range map[string]master.Presence{"alone": {}, "between presence probes": {Events: true, Interval: 10 * time.Second}} {
+		t.Run(name, func(t *testing.T) {
+			onEveryTransport(t, func(r *rig) {
+				var room atomic.Bool
+				a := r.master("a", func(cfg *master.Config) {
+					cfg.Presence = presence
+					cfg.Stores.Jobs = pickyStore{store.NewMemoryJobs(0), func(r job.Return) bool { return r.Success && !room.Load() }}
+				})
+				r.minion()
+				kept := a.start("test.echo", "kept")
+				time.Sleep(30 * time.Minute)
+				room.Store(true)
+				r.expect(a.result(2*time.Minute, kept).Value, `"kept"`)
+			})
 		})
-		r.minion()
-		kept := a.start("test.echo", "kept")
-		time.Sleep(30 * time.Minute)
-		room.Store(true)
-		r.expect(a.result(2*time.Minute, kept).Value, `"kept"`)
-	})
+	}
 }

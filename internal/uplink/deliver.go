@@ -62,7 +62,9 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 			}
 			err = errRaised
 		case err == nil:
-			via.delivered.Add(1)
+			if reply.IsNil() { // any other reply says that nothing was stored
+				via.delivered.Add(1)
+			}
 			return reply, nil
 		case d.hopeless(sending, via, err, delivered):
 			why := fmt.Errorf("%w: %w", ErrRefused, err)
@@ -73,8 +75,9 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 			if _, err = via.Do(sending, p.Cmd, p.Notice(why)); err == nil {
 				return nil, why
 			}
-			d.strikes, d.doubting, d.deliveredAtDoubt = 0, true, via.delivered.Load()
+			d.strikes = 0
 		}
+		d.delivered = delivered
 		if err := d.wait(ctx, loop, err); err != nil {
 			return nil, err
 		}
@@ -86,10 +89,8 @@ type delivery struct {
 	home                      *Link
 	failures, strikes, raises int
 	knocking                  bool
-	// doubting says that a notice has failed too, so the master may answer and yet store
-	// nothing, as when its disk is full. From then on only another delivery proves it sound.
-	doubting         bool
-	deliveredAtDoubt uint64
+	// delivered is the link's count when the last failed attempt began.
+	delivered uint64
 }
 
 func (d *delivery) route() *Link {
@@ -107,29 +108,34 @@ func reached(err error) bool {
 	return retry.Classify(err) == retry.Unknown
 }
 
-// hopeless reports whether the load itself is why it fails. A master that is down,
-// busy or unable to store says nothing about the load, so a failure counts only
-// with proof that the master works.
+// hopeless reports whether the load itself is why it fails. A master that is down, busy
+// or unable to store says nothing about the load, so a failure counts only with proof
+// from before it: the master has stored another load since the last attempt, or it
+// cannot even read this one. Later proof may be that of a master which has just recovered.
 func (d *delivery) hopeless(ctx context.Context, via *Link, err error, deliveredBefore uint64) bool {
 	switch {
 	case errors.Is(err, transport.ErrTooLarge):
 		return true
 	case !reached(err), d.failures == 0, retry.Classify(err) == retry.Wait:
 		return false
-	case d.doubting && via.delivered.Load() == d.deliveredAtDoubt:
-		return false
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, transport.ErrSilent):
-		if via.delivered.Load() == deliveredBefore {
+		if deliveredBefore == d.delivered {
 			return false
 		}
-	default:
-		if _, err := via.Do(ctx, "_file_envs", nil); err != nil {
-			d.strikes = 0
-			return false
-		}
+	case !answers(ctx, via, nil):
+		d.strikes = 0
+		return false
+	case deliveredBefore == d.delivered && answers(ctx, via, new(payload.Builder).Raw("ballast", d.Load).Build()):
+		return false
 	}
 	d.strikes++
 	return d.strikes >= maxStrikes
+}
+
+// answers reports whether the master reads these fields in a request that stores nothing.
+func answers(ctx context.Context, via *Link, fields payload.Raw) bool {
+	_, err := via.Do(ctx, "_file_envs", fields)
+	return err == nil
 }
 
 // wait returns nil when it is time for the next attempt.
