@@ -20,6 +20,8 @@ import (
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
+	"github.com/saltwire/saltwire/transport/tcp"
+	"github.com/saltwire/saltwire/transport/ws"
 )
 
 // Password is that of every user, for the back end sharedsecret.
@@ -74,8 +76,19 @@ func NewRig(t testing.TB, adjust ...func(*master.Config)) *Rig {
 	t.Cleanup(func() { _, _, _ = r.Requests.Close(), r.Events.Close(), r.HTTP.Close() })
 	r.StartMaster(event.Bare)
 	Check(t, r.Master.Keys().Seed(t.Context(), "absent", r.cfg.Key.Public()))
-	r.Fleet.Start(t, minion.Config{Masters: []string{r.Master.Addr()}, Suite: suite, Transport: transport.ClientConfig{Dial: r.network.Dial}}, Live()...)
+	r.Fleet.Start(t, minion.Config{Masters: []string{r.Master.Addr()}, Suite: suite, Transport: r.wire(r.network.Dial)}, Live()...)
 	return r
+}
+
+// Over is an adjustment for [NewRig]: the master, its minions and its clients speak the transport with this name.
+func Over(name string) func(*master.Config) {
+	return func(cfg *master.Config) {
+		cfg.Endpoints[0].Protocol = map[string]transport.Protocol{"tcp": tcp.Protocol(), "ws": ws.Protocol()}[name]
+	}
+}
+
+func (r *Rig) wire(dial relay.DialFunc) transport.ClientConfig {
+	return transport.ClientConfig{Protocol: r.Master.Endpoints()[0].Protocol, Dial: dial}
 }
 
 // StartMaster starts the master, with a bus that trims large events as Salt's does.
@@ -103,7 +116,7 @@ func (r *Rig) StopMaster() { r.stopMaster() }
 // Local returns a back end that reaches the master as a program on its host does.
 func (r *Rig) Local(adjust ...func(*client.LocalConfig)) *client.Local {
 	cfg := client.LocalConfig{
-		Transport: transport.ClientConfig{Dial: r.Requests.Dialer(r.network.Dial)}, CacheDir: r.cfg.CacheDir,
+		Transport: r.wire(r.Requests.Dialer(r.network.Dial)), CacheDir: r.cfg.CacheDir,
 		Bus: event.TCPAddress("", event.MasterPubPort, event.MasterPullPort), Events: event.ClientConfig{Dial: r.Events.Dialer(r.network.Dial)},
 		ExternalAuth: Must(payload.Marshal(ExternalAuth())),
 	}
