@@ -14,7 +14,6 @@ import (
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport/tcp"
-	"github.com/saltwire/saltwire/transport/zeromq"
 )
 
 func expectJobs(t *testing.T, sub *Subscription, numbers ...int64) {
@@ -41,6 +40,8 @@ func TestForgedAndReplayedPublishesAreSkipped(t *testing.T) {
 			with(with(genuine, "load", forged), "sig", nil),
 			with(with(genuine, "load", forged), "sig", payload.AppendBytes(nil, must(quickKey().Sign(crypt.PureEd25519, ciphertext)))),
 			newEnvelope("clear", numbered(666), 0).Build(),
+			payload.List(),
+			with(genuine, "load", payload.Nil()),
 			genuine,
 		} {
 			check(t, r.publishes.Publish(msg, nil))
@@ -51,7 +52,7 @@ func TestForgedAndReplayedPublishesAreSkipped(t *testing.T) {
 		must(c.SignIn(t.Context()))
 		check(t, r.publishes.Publish(genuine, nil))
 		r.publish(2)
-		if expectJobs(t, sub, 2); c.Stats() != (ClientStats{SignIns: 2, Dropped: 4}) {
+		if expectJobs(t, sub, 2); c.Stats() != (ClientStats{SignIns: 2, Dropped: 6}) {
 			t.Errorf("%+v", c.Stats())
 		}
 	})
@@ -132,15 +133,16 @@ func TestARedialCostsNoSignInAndAQuietMinionKeepsUpWithRotations(t *testing.T) {
 }
 
 func TestConcurrentPublishesLeaveInTheOrderOfTheirSerials(t *testing.T) {
-	r := newRig(t, zeromq.Protocol(), nil)
-	sub := r.subscribe(r.client("m"))
-	var group sync.WaitGroup
-	for range 200 {
-		group.Go(func() { r.publish(0) })
-	}
-	group.Wait()
-	r.publish(1)
-	expectJobs(t, sub, append(make([]int64, 200), 1)...)
+	onEveryTransport(t, nil, func(t *testing.T, r *rig) {
+		sub := r.subscribe(r.client("m"))
+		var group sync.WaitGroup
+		for range 200 {
+			group.Go(func() { r.publish(0) })
+		}
+		group.Wait()
+		r.publish(1)
+		expectJobs(t, sub, append(make([]int64, 200), 1)...)
+	})
 }
 
 func TestATCPSubscriberGetsOneJobUntilItHasTheNewKeys(t *testing.T) {

@@ -53,6 +53,11 @@ func TestTLSExcusesNeitherEncryptionNorAReplay(t *testing.T) {
 			if must(c.requests.Do(t.Context(), msg)); r.effects.Load() != 1 {
 				t.Errorf("%s: a request and its copy had %d effects", protocol.Name(), r.effects.Load())
 			}
+			borrowed := secure.Clone()
+			borrowed.Certificates = []tls.Certificate{{Certificate: secure.Certificates[0].Certificate, PrivateKey: mutualTLS().Certificates[0].PrivateKey}}
+			if _, err := r.client("n", func(cfg *ClientConfig) { cfg.Addr, cfg.Transport.TLS = "master:3", borrowed }).SignIn(t.Context()); err == nil {
+				t.Errorf("%s: a certificate counted without its key", protocol.Name())
+			}
 			if load, _, err := c.open(envelope{load: unencrypted("", numbered(1))}); err == nil {
 				t.Errorf("%s: an unencrypted job opened as %s", protocol.Name(), load)
 			}

@@ -21,13 +21,17 @@ import (
 	"github.com/saltwire/saltwire/retry"
 )
 
+// overEveryTransport names the back ends that cross a network. Without a prefix they use zeromq.
+const overEveryTransport = "local tcp:local ws:local remote tcp:remote ws:remote"
+
 func on(t *testing.T, backends string, test func(*testing.T, *ct.Rig, ct.Subject)) {
 	for name := range strings.FieldsSeq(backends) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			synctest.Test(t, func(t *testing.T) {
-				rig := ct.NewRig(t)
-				s := ct.Subject{Backend: rig.Backend(name), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 30}
+				wire, _, _ := strings.Cut(name, ":")
+				rig := ct.NewRig(t, ct.Over(wire))
+				s := ct.Subject{Backend: rig.Backend(strings.TrimPrefix(name, wire+":")), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 30}
 				s.Client = ct.Must(client.New(s.Backend, client.Config{}))
 				if test(t, rig, s); s.Stats().Watching != 0 {
 					t.Errorf("runs are left: %+v", s.Stats())
@@ -40,13 +44,13 @@ func on(t *testing.T, backends string, test func(*testing.T, *ct.Rig, ct.Subject
 func TestEveryBackend(t *testing.T) {
 	for _, c := range append(ct.Cases(), ct.Case{Name: "keys", Run: ct.Keys}) {
 		t.Run(c.Name, func(t *testing.T) {
-			on(t, "master local remote", func(t *testing.T, _ *ct.Rig, s ct.Subject) { c.Run(t, s) })
+			on(t, "master local tcp:local ws:local remote", func(t *testing.T, _ *ct.Rig, s ct.Subject) { c.Run(t, s) })
 		})
 	}
 }
 
 func TestALostReplyGivesTheJIDAndNoSecondPublish(t *testing.T) {
-	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+	on(t, overEveryTransport, func(t *testing.T, rig *ct.Rig, s ct.Subject) {
 		ct.Expect(t, "web1=true")(s.Start(t.Context(), ct.Request("web1", "test.ping")))
 		link := &rig.Requests
 		if strings.HasSuffix(t.Name(), "remote") {
@@ -69,8 +73,7 @@ func TestALostReplyGivesTheJIDAndNoSecondPublish(t *testing.T) {
 }
 
 func TestARequestThatWaitsForAConnectionIsNotSent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		rig := ct.NewRig(t)
+	on(t, "local ws:local", func(t *testing.T, rig *ct.Rig, _ ct.Subject) {
 		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cfg.Transport.Limits.Pool = 1 }), client.Config{}))
 		ct.Must(c.Publish(t.Context(), ct.Request("web1", "test.ping")))
 		rig.Requests.Stall(relay.Down)
@@ -111,7 +114,7 @@ func TestReturnsDuringAGapComeFromTheJobCache(t *testing.T) {
 }
 
 func TestARunOutlivesARestartIntoAnotherRelease(t *testing.T) {
-	on(t, "local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+	on(t, overEveryTransport, func(t *testing.T, rig *ct.Rig, s ct.Subject) {
 		run := ct.Must(s.Start(t.Context(), ct.Request("web1", "check.work", "", 20)))
 		time.Sleep(time.Second)
 		rig.StopMaster()
@@ -127,7 +130,7 @@ func TestARunOutlivesARestartIntoAnotherRelease(t *testing.T) {
 }
 
 func TestAMasterThatStaysAwayEndsTheRun(t *testing.T) {
-	on(t, "master local remote", func(t *testing.T, rig *ct.Rig, s ct.Subject) {
+	on(t, "master "+overEveryTransport, func(t *testing.T, rig *ct.Rig, s ct.Subject) {
 		run := ct.Must(s.Start(t.Context(), ct.Request("web1", "test.sleep", 600)))
 		rig.StopMaster()
 		got, err := ct.Outcomes(t.Context(), run)

@@ -39,10 +39,15 @@ func js(text string) payload.Raw { return must(payload.FromJSON([]byte(text))) }
 
 func quickSuite() crypt.Suite { return crypt.Suite{Key: crypt.Ed25519} }
 
-func onEveryTransport(t *testing.T, test func(*testing.T, []master.Endpoint)) {
+// A starter starts a master on one transport.
+type starter func(testing.TB, master.Config) *rig
+
+func onEveryTransport(t *testing.T, test func(*testing.T, starter)) {
 	for _, protocol := range []transport.Protocol{zeromq.Protocol(), tcp.Protocol(), ws.Protocol()} {
 		t.Run(protocol.Name(), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, []master.Endpoint{master.Loopback(protocol)}) })
+			synctest.Test(t, func(t *testing.T) {
+				test(t, func(t testing.TB, cfg master.Config) *rig { return startOn(t, protocol, cfg) })
+			})
 		})
 	}
 }
@@ -56,14 +61,12 @@ type rig struct {
 	bus     *event.Subscription
 }
 
-// start accepts every key unless cfg decides.
-func start(t testing.TB, cfg master.Config) *rig {
+// startOn accepts every key unless cfg decides.
+func startOn(t testing.TB, protocol transport.Protocol, cfg master.Config) *rig {
 	r := &rig{t: t, ctx: t.Context()}
 	cfg.Suite, cfg.Ephemeral = quickSuite(), cfg.Dir+cfg.PKIDir+cfg.CacheDir == ""
 	cfg.Listen = func(_, addr string) (net.Listener, error) { return r.network.Listen(addr) }
-	if cfg.Endpoints == nil {
-		cfg.Endpoints = []master.Endpoint{master.Loopback(nil)}
-	}
+	cfg.Endpoints = []master.Endpoint{master.Loopback(protocol)}
 	if cfg.Auth.Decide == nil {
 		cfg.Auth.Decide = auth.InsecureAcceptAll
 	}

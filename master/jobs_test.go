@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -37,9 +38,9 @@ func (s *fullDisk) SaveReturn(ctx context.Context, r job.Return) (bool, error) {
 }
 
 func TestAReturnIsAcknowledgedOnlyWhenStoredAndFiredOnce(t *testing.T) {
-	onEveryTransport(t, func(t *testing.T, endpoints []master.Endpoint) {
+	onEveryTransport(t, func(t *testing.T, start starter) {
 		jobs := &fullDisk{Jobs: store.NewMemoryJobs(0)}
-		r := start(t, master.Config{Endpoints: endpoints, Stores: master.Stores{Jobs: jobs}})
+		r := start(t, master.Config{Stores: master.Stores{Jobs: jobs}})
 		c, load := r.minion("m"), js(`{"jid": "1", "return": 5}`)
 		r.events()
 		jobs.full.Store(true)
@@ -58,59 +59,63 @@ func TestAReturnIsAcknowledgedOnlyWhenStoredAndFiredOnce(t *testing.T) {
 }
 
 func TestReturnsOfEveryKind(t *testing.T) {
-	r := start(t, master.Config{})
-	c := r.minion("m")
-	r.events()
-	for load, want := range map[string][]string{
-		`{"jid": "nocache", "return": 1}`:                {"salt/job/nocache/ret/m"},
-		`{"jid": "../../x", "return": 1}`:                nil,
-		`{"jid": "2"}`:                                   nil,
-		`{"jid": "3", "return": 1, "resource_id": "db"}`: {"salt/job/3/ret/m"},
-		`{"jid": "4", "fun": "state.sls", "retcode": 2, "return": {"pkg_|-a_|-a_|-installed": {"result": false}, "x_|-b_|-b_|-y": {"result": true},
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		r := start(t, master.Config{})
+		c := r.minion("m")
+		r.events()
+		for load, want := range map[string][]string{
+			`{"jid": "nocache", "return": 1}`:                {"salt/job/nocache/ret/m"},
+			`{"jid": "../../x", "return": 1}`:                nil,
+			`{"jid": "2"}`:                                   nil,
+			`{"jid": "3", "return": 1, "resource_id": "db"}`: {"salt/job/3/ret/m"},
+			`{"jid": "4", "fun": "state.sls", "retcode": 2, "return": {"pkg_|-a_|-a_|-installed": {"result": false}, "x_|-b_|-b_|-y": {"result": true},
 		  "salt/key/_|-c": {"result": false}}}`: {"salt/job/4/ret/m", "pkg.installed", "salt/job/4/sub/m/error/state.sls", "salt/job/4/sub/m/error/state.sls"},
-	} {
-		if r.ask(c, "_return", load); !slices.Equal(r.tags(), want) {
-			t.Errorf("%s does not fire %v", load, want)
+		} {
+			if r.ask(c, "_return", load); !slices.Equal(r.tags(), want) {
+				t.Errorf("%s does not fire %v", load, want)
+			}
 		}
-	}
-	r.ask(c, "_return", `{"jid": "req", "fun": "test.echo", "fun_args": ["hi"], "return": "hi"}`)
-	jid, _ := r.events()[0].Data.Get("jid").Text()
-	if record := must(r.Lookup(t.Context(), jid)); record.Job.Target.Expr != "m" || record.Job.Calls[0].Args.String() != `["hi"]` || len(record.Returns) != 1 {
-		t.Errorf("a minion's own job: %+v", record)
-	}
+		r.ask(c, "_return", `{"jid": "req", "fun": "test.echo", "fun_args": ["hi"], "return": "hi"}`)
+		jid, _ := r.events()[0].Data.Get("jid").Text()
+		if record := must(r.Lookup(t.Context(), jid)); record.Job.Target.Expr != "m" || record.Job.Calls[0].Args.String() != `["hi"]` || len(record.Returns) != 1 {
+			t.Errorf("a minion's own job: %+v", record)
+		}
+	})
 }
 
 func TestAJidMayGainMinionsButNotOtherWork(t *testing.T) {
-	r := start(t, master.Config{Nodegroups: target.Nodegroups{"second": {"G@role:b"}}})
-	r.minion("a")
-	r.minion("b")
-	request := job.Request{JID: "7", Fun: "test.echo", Args: []any{"x"}}
-	for _, request.Target = range []target.Target{target.List("a", "nobody"), target.Nodegroup("second")} {
-		if receipt := must(r.Publish(t.Context(), request)); len(receipt.Minions) != 1 {
-			t.Errorf("%v: %+v", request.Target, receipt)
-		}
-	}
-	r.minion("c")
-	all := target.Glob("*")
-	for want, requests := range map[error][]job.Request{
-		job.ErrConflict: {
-			{JID: "7", Target: all, Fun: "cmd.run", Args: []any{"x"}},
-			{JID: "7", Target: all, Fun: "test.echo", Args: []any{"y"}},
-			{JID: "7", Target: all, Fun: "test.echo", Args: []any{"x"}, User: "eve"},
-		},
-		job.ErrNoMatch:         {{Target: target.Grain("role:z"), Fun: "f"}},
-		job.ErrInvalid:         {{Target: target.PCRE("("), Fun: "f"}, {JID: "req", Target: all, Fun: "f"}},
-		job.ErrUnauthenticated: {{Target: all, Fun: "f", Auth: &job.Credentials{}}, {Target: all, Fun: "f", Auth: &job.Credentials{Key: "guess"}}},
-	} {
-		for _, request := range requests {
-			if _, err := r.Publish(t.Context(), request); !errors.Is(err, want) {
-				t.Errorf("%+v: %v, want %v", request, err, want)
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		r := start(t, master.Config{Nodegroups: target.Nodegroups{"second": {"G@role:b"}}})
+		r.minion("a")
+		r.minion("b")
+		request := job.Request{JID: "7", Fun: "test.echo", Args: []any{"x"}}
+		for _, request.Target = range []target.Target{target.List("a", "nobody"), target.Nodegroup("second")} {
+			if receipt := must(r.Publish(t.Context(), request)); len(receipt.Minions) != 1 {
+				t.Errorf("%v: %+v", request.Target, receipt)
 			}
 		}
-	}
-	if got := must(r.Lookup(t.Context(), "7")).Minions; !slices.Equal(got, []string{"a", "b"}) || r.Stats().Published != 2 {
-		t.Errorf("expected minions %v, %d published", got, r.Stats().Published)
-	}
+		r.minion("c")
+		all := target.Glob("*")
+		for want, requests := range map[error][]job.Request{
+			job.ErrConflict: {
+				{JID: "7", Target: all, Fun: "cmd.run", Args: []any{"x"}},
+				{JID: "7", Target: all, Fun: "test.echo", Args: []any{"y"}},
+				{JID: "7", Target: all, Fun: "test.echo", Args: []any{"x"}, User: "eve"},
+			},
+			job.ErrNoMatch:         {{Target: target.Grain("role:z"), Fun: "f"}},
+			job.ErrInvalid:         {{Target: target.PCRE("("), Fun: "f"}, {JID: "req", Target: all, Fun: "f"}},
+			job.ErrUnauthenticated: {{Target: all, Fun: "f", Auth: &job.Credentials{}}, {Target: all, Fun: "f", Auth: &job.Credentials{Key: "guess"}}},
+		} {
+			for _, request := range requests {
+				if _, err := r.Publish(t.Context(), request); !errors.Is(err, want) {
+					t.Errorf("%+v: %v, want %v", request, err, want)
+				}
+			}
+		}
+		if got := must(r.Lookup(t.Context(), "7")).Minions; !slices.Equal(got, []string{"a", "b"}) || r.Stats().Published != 2 {
+			t.Errorf("expected minions %v, %d published", got, r.Stats().Published)
+		}
+	})
 }
 
 func operators(rules ...eauth.Rule) eauth.Config {
@@ -120,63 +125,70 @@ func operators(rules ...eauth.Rule) eauth.Config {
 }
 
 func TestOperatorsAreHeldToTheirRulesAndLeaveNoSecrets(t *testing.T) {
-	dir := t.TempDir()
-	r := start(t, master.Config{CacheDir: dir, PKIDir: t.TempDir(), Operators: operators(eauth.Rule{On: "a*", Fun: "test.ping"}, eauth.Rule{On: "@jobs"})})
-	r.minion("a")
-	r.minion("b")
-	password := job.Credentials{Eauth: "sharedsecret", User: "alice", Password: "s3cret"}
-	token := must(r.Login(t.Context(), password)).Value
-	for _, c := range []job.Credentials{password, {Token: token, User: "root"}} {
-		reason := func(load payload.Raw, err error) string {
-			check(t, err)
-			text, _ := r.clear(load).Get("error").Get("reason").Text()
-			return text
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		dir := t.TempDir()
+		log := must(os.Create(filepath.Join(t.TempDir(), "log")))
+		defer log.Close()
+		logger := slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+		r := start(t, master.Config{CacheDir: dir, PKIDir: t.TempDir(), Logger: logger, Operators: operators(eauth.Rule{On: "a*", Fun: "test.ping"}, eauth.Rule{On: "@jobs"})})
+		r.minion("a")
+		r.minion("b")
+		password := job.Credentials{Eauth: "sharedsecret", User: "alice", Password: "s3cret"}
+		token := must(r.Login(t.Context(), password)).Value
+		for _, c := range []job.Credentials{password, {Token: token, User: "root"}} {
+			reason := func(load payload.Raw, err error) string {
+				check(t, err)
+				text, _ := r.clear(load).Get("error").Get("reason").Text()
+				return text
+			}
+			got := []string{
+				reason(job.Request{Target: target.Glob("a"), Fun: "test.ping", Auth: &c}.Load()),
+				reason(job.Request{Target: target.Glob("*"), Fun: "test.ping", Auth: &c}.Load()),
+				reason(job.Request{Target: target.Glob("a"), Fun: "cmd.run", Auth: &c, Options: payload.Map{{Key: "auth_list", Value: []string{".*"}}}}.Load()),
+				reason(job.Command{Fun: "jobs.list_jobs", Auth: &c}.RunnerLoad()),
+				reason(job.Command{Fun: "manage.down", Auth: &c}.RunnerLoad()),
+				reason(job.Command{Fun: "key.list_all", Auth: &c}.WheelLoad()),
+			}
+			if want := []string{"", "denied", "denied", "", "denied", "denied"}; !slices.Equal(got, want) {
+				t.Errorf("got %q, want %q", got, want)
+			}
 		}
-		got := []string{
-			reason(job.Request{Target: target.Glob("a"), Fun: "test.ping", Auth: &c}.Load()),
-			reason(job.Request{Target: target.Glob("*"), Fun: "test.ping", Auth: &c}.Load()),
-			reason(job.Request{Target: target.Glob("a"), Fun: "cmd.run", Auth: &c, Options: payload.Map{{Key: "auth_list", Value: []string{".*"}}}}.Load()),
-			reason(job.Command{Fun: "jobs.list_jobs", Auth: &c}.RunnerLoad()),
-			reason(job.Command{Fun: "manage.down", Auth: &c}.RunnerLoad()),
-			reason(job.Command{Fun: "key.list_all", Auth: &c}.WheelLoad()),
+		if _, err := r.Publish(t.Context(), job.Request{Target: target.Glob("a"), Fun: "cmd.run", Options: payload.Map{{Key: "auth_list", Value: []string{"test.*"}}}}); !errors.Is(err, job.ErrDenied) {
+			t.Errorf("rules passed down by a syndic: %v", err)
 		}
-		if want := []string{"", "denied", "denied", "", "denied", "denied"}; !slices.Equal(got, want) {
-			t.Errorf("got %q, want %q", got, want)
+		private, _ := must(r.Wheel(t.Context(), job.Command{Fun: "key.gen"})).Value.Get("priv").Text()
+		seen := r.runner("jobs.list_jobs") + fmt.Sprint(r.events()) + string(must(os.ReadFile(log.Name())))
+		check(t, fs.WalkDir(os.DirFS(dir), "jobs", func(path string, _ fs.DirEntry, err error) error {
+			content, _ := os.ReadFile(dir + "/" + path)
+			seen += string(content)
+			return err
+		}))
+		for _, secret := range []string{"s3cret", token, strings.Split(private, "\n")[1], string(must(os.ReadFile(must(filepath.Glob(dir + "/.*_key"))[0])))} {
+			if strings.Contains(seen, secret) || !strings.Contains(seen, "alice") {
+				t.Errorf("%q is on the bus, in the log or in the job cache", secret)
+			}
 		}
-	}
-	if _, err := r.Publish(t.Context(), job.Request{Target: target.Glob("a"), Fun: "cmd.run", Options: payload.Map{{Key: "auth_list", Value: []string{"test.*"}}}}); !errors.Is(err, job.ErrDenied) {
-		t.Errorf("rules passed down by a syndic: %v", err)
-	}
-	private, _ := must(r.Wheel(t.Context(), job.Command{Fun: "key.gen"})).Value.Get("priv").Text()
-	seen := r.runner("jobs.list_jobs") + fmt.Sprint(r.events())
-	check(t, fs.WalkDir(os.DirFS(dir), "jobs", func(path string, _ fs.DirEntry, err error) error {
-		content, _ := os.ReadFile(dir + "/" + path)
-		seen += string(content)
-		return err
-	}))
-	for _, secret := range []string{"s3cret", token, strings.Split(private, "\n")[1], string(must(os.ReadFile(must(filepath.Glob(dir + "/.*_key"))[0])))} {
-		if strings.Contains(seen, secret) || !strings.Contains(seen, "alice") {
-			t.Errorf("%q is on the bus or in the job cache", secret)
-		}
-	}
+	})
 }
 
 func TestReturnsThatAreNotToBeStoredStayOffTheDisk(t *testing.T) {
-	for _, noReturns := range []bool{true, false} {
-		dir := t.TempDir()
-		r := start(t, master.Config{PKIDir: t.TempDir(), CacheDir: dir, Stores: master.Stores{NoReturns: noReturns}})
-		c := r.minion("m")
-		must(r.Publish(t.Context(), job.Request{JID: "1", Target: target.Glob("*"), Fun: "f", Options: payload.Map{{Key: "nocache", Value: !noReturns}}}))
-		r.ask(c, "_return", `{"jid": "1", "return": 5}`)
-		onDisk := must(must(store.NewDiskJobs(dir, "")).Lookup(t.Context(), "1"))
-		if len(onDisk.Returns) != 0 || len(must(r.Lookup(t.Context(), "1")).Returns) != 1 {
-			t.Errorf("NoReturns %v: on disk %+v", noReturns, onDisk)
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		for _, noReturns := range []bool{true, false} {
+			dir := t.TempDir()
+			r := start(t, master.Config{PKIDir: t.TempDir(), CacheDir: dir, Stores: master.Stores{NoReturns: noReturns}})
+			c := r.minion("m")
+			must(r.Publish(t.Context(), job.Request{JID: "1", Target: target.Glob("*"), Fun: "f", Options: payload.Map{{Key: "nocache", Value: !noReturns}}}))
+			r.ask(c, "_return", `{"jid": "1", "return": 5}`)
+			onDisk := must(must(store.NewDiskJobs(dir, "")).Lookup(t.Context(), "1"))
+			if len(onDisk.Returns) != 0 || len(must(r.Lookup(t.Context(), "1")).Returns) != 1 {
+				t.Errorf("NoReturns %v: on disk %+v", noReturns, onDisk)
+			}
 		}
-	}
+	})
 }
 
 func TestRunnersAndWheel(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, start starter) {
 		r := start(t, master.Config{})
 		type sumArgs struct{ A, B int }
 		master.HandleRunner(r.Master, "math.divide", func(_ context.Context, a sumArgs) (int, error) { return a.A / a.B, nil })

@@ -18,8 +18,8 @@ import (
 )
 
 func TestPresenceFollowsIdentityWithOneEventForALoss(t *testing.T) {
-	onEveryTransport(t, func(t *testing.T, endpoints []master.Endpoint) {
-		r := start(t, master.Config{Endpoints: endpoints, Presence: master.Presence{Events: true}, Minions: master.MinionRules{Max: 2}})
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		r := start(t, master.Config{Presence: master.Presence{Events: true}, Minions: master.MinionRules{Max: 2}})
 		r.answer(r.minion("a"))
 		stop := r.answer(r.minion("b"))
 		third := r.dial(auth.IdentityConfig{ID: "c"})
@@ -43,8 +43,12 @@ func TestPresenceFollowsIdentityWithOneEventForALoss(t *testing.T) {
 }
 
 func TestAStormOfSlowSignInsSettlesWhileReturnsFlow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		const fleet, bound = 1000, 200
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		fleet := uint64(200)
+		if strings.HasSuffix(t.Name(), "zeromq") {
+			fleet = 1000
+		}
+		bound := int(fleet / 5)
 		slow := make(chan struct{}, 1)
 		r := start(t, master.Config{Auth: auth.Policy{MaxQueue: bound, Decide: func(context.Context, auth.Applicant) auth.KeyState {
 			slow <- struct{}{}

@@ -37,7 +37,7 @@ func TestOneJIDFromTwoMastersRunsOnce(t *testing.T) {
 }
 
 func TestAJIDIsSeenOnlyIfTargeted(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
+	onEveryTransport(t, func(r *rig) {
 		a, m := r.master("a"), r.minion(func(cfg *minion.Config) { cfg.Jobs.Remember = 2 })
 		r.minion(func(cfg *minion.Config) { cfg.ID = "other" })
 		jid := a.publish(job.Request{Target: target.List("other"), Fun: "test.ping"})
@@ -56,7 +56,7 @@ func TestAJIDIsSeenOnlyIfTargeted(t *testing.T) {
 }
 
 func TestQueuedJobsKeepTheirOrderAndJID(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
+	onEveryTransport(t, func(r *rig) {
 		a, m := r.master("a"), r.minion(func(cfg *minion.Config) { cfg.Jobs = minion.Jobs{Max: 1, QueueBytes: 5000} })
 		var order diary
 		minion.Handle(m.Minion, "jid", func(ctx context.Context, _ struct{}) (string, error) {
@@ -84,7 +84,7 @@ func TestQueuedJobsKeepTheirOrderAndJID(t *testing.T) {
 }
 
 func TestKillAllJobsStartsNoneOfTheQueue(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
+	onEveryTransport(t, func(r *rig) {
 		a, _ := r.master("a"), r.minion(func(cfg *minion.Config) { cfg.Jobs.Max = 1 })
 		a.start("test.sleep", "3600")
 		queued := a.start("test.ping")

@@ -81,7 +81,7 @@ func TestFaultsAtEachStepOfConnectingPass(t *testing.T) {
 }
 
 func TestRunReturnsWhatThePolicyGivesUpOn(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
+	onEveryTransport(t, func(r *rig) {
 		r.master("a", func(cfg *master.Config) { cfg.Auth.Decide = nil })
 		cfg := r.config()
 		cfg.Retry.Classify = func(error) retry.Class { return retry.Permanent }

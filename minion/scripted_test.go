@@ -144,7 +144,7 @@ func TestKeysThatRotateApartLoseNoReturn(t *testing.T) {
 }
 
 func TestAReturnOnWhichSaltRaisesIsTriedThreeTimes(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
+	onEveryTransport(t, func(r *rig) {
 		s, fates := r.scriptedMaster(), make(chan error, 1)
 		r.minion(func(cfg *minion.Config) { cfg.Hooks.OnReturn = func(_ job.Return, err error) { fates <- err } })
 		for raises, want := range map[int]error{2: nil, 100: minion.ErrRefused} {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltwire/saltwire/client/saltapi"
 	ct "github.com/saltwire/saltwire/internal/clienttest"
+	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/master"
 )
 
@@ -38,6 +39,13 @@ func serve(t testing.TB, cfg saltapi.Config, adjust ...func(*master.Config)) gat
 	g.handler = ct.Must(saltapi.NewHandler(g.rig.Local(), cfg))
 	g.Caller = ct.Caller{Client: g.rig.Serve(g.handler), URL: ct.URL}.Login(t, "alice")
 	return g
+}
+
+// onEveryTransport gives a test the adjustment that puts one transport between its gateway and its master.
+func onEveryTransport(t *testing.T, test func(t *testing.T, over func(*master.Config))) {
+	for _, name := range []string{"zeromq", "tcp", "ws"} {
+		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, ct.Over(name)) }) })
+	}
 }
 
 func local(tgt, fun, more string) string {
@@ -130,8 +138,8 @@ func TestBadRequestsRunNothing(t *testing.T) {
 }
 
 func TestNoSuccessMisleads(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := serve(t, saltapi.Config{})
+	onEveryTransport(t, func(t *testing.T, over func(*master.Config)) {
+		g := serve(t, saltapi.Config{}, over)
 		mixed := local(`["web1", "web2", "absent", "no,key"]`, "check.fail_on", `, "arg": "web2", "tgt_type": "list"`)
 		expect(t, "mixed", g.Do(t, "POST /", mixed), 200, `"web1":true`, `"absent":"Minion did not return`,
 			"X-Salt-Silent: absent", "X-Salt-Silent-Count: 1", "X-Salt-Failed: web2", "X-Salt-Missing: no%2Ckey")
@@ -158,13 +166,26 @@ func TestNoSuccessMisleads(t *testing.T) {
 }
 
 func TestSilenceBehindASyndicIsNoEmptySuccess(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		g := serve(t, saltapi.Config{}, func(cfg *master.Config) { cfg.Syndics = []string{"relay"} })
+	onEveryTransport(t, func(t *testing.T, over func(*master.Config)) {
+		g := serve(t, saltapi.Config{}, over, func(cfg *master.Config) { cfg.Syndics = []string{"relay"} })
 		expect(t, "an id", g.Do(t, "GET /minions/far1", ""), 504, "X-Salt-Silent: far1")
 		expect(t, "a glob", g.Do(t, "GET /minions/far*", ""), 504, "a syndic is late")
 		expect(t, "a batch", g.Do(t, "POST /", `{"client": "local_batch", "tgt": "far*", "fun": "test.ping"}`), 504)
 		expect(t, "a subset", g.Do(t, "POST /", `{"client": "local_subset", "tgt": "far*", "fun": "test.ping"}`), 504)
 		expect(t, "async", g.Do(t, "POST /minions", `{"tgt": "far*", "fun": "test.ping"}`), 202, `"minions":[]`, "X-Salt-Syndics: true")
+	})
+}
+
+func TestParallelCallsForGrainsAllGetThem(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, over func(*master.Config)) {
+		g := serve(t, saltapi.Config{}, over)
+		g.rig.Requests.Delay(relay.Both, 50*time.Millisecond)
+		var callers sync.WaitGroup
+		for i := range 60 {
+			id := ct.Live()[i%len(ct.Live())]
+			callers.Go(func() { expect(t, id, g.Do(t, "GET /minions/"+id, ""), 200, `"id":"`+id+`"`) })
+		}
+		callers.Wait()
 	})
 }
 

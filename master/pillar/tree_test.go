@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+
 	"github.com/saltwire/saltwire/internal/filestat"
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/payload"
@@ -55,6 +57,20 @@ func compile(t testing.TB, source pillar.Source, r pillar.Request) string {
 	return got.String()
 }
 
+func utf16Of(text string) string {
+	wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	return wide
+}
+
+func TestAMarkOrUTF16HidesNoTemplate(t *testing.T) {
+	for _, text := range []string{"\ufeff#!py\nx: 1", utf16Of("#!py\nx: 1"), utf16Of("x: '{{ grains.id }}'")} {
+		tree, _ := files{"a.sls": text}.tree(t, pillar.Config{})
+		if got := compile(t, tree, pillar.Request{}); !strings.Contains(got, "a.sls is a template") {
+			t.Errorf("%q: %s", text, got)
+		}
+	}
+}
+
 func TestPlainTrees(t *testing.T) {
 	const two = "base: {'*': [a, b]}"
 	for _, test := range []struct {
@@ -64,6 +80,8 @@ func TestPlainTrees(t *testing.T) {
 		want    string
 	}{
 		{"as saved on Windows", files{"a.sls": "\ufeffx: |\r\n  y\r\n\r\n5: 0644\r\n"}, nil, `{"x":"y\n","5":644}`},
+		{"marks", files{"top.sls": "\ufeffbase:\r\n  '*': [a]\r\n", "a.sls": "\ufeffinclude: [b]", "b.sls": "\ufeffx: é"}, nil, `{"x":"é"}`},
+		{"UTF-16", files{"top.sls": utf16Of("base:\r\n  '*': [a]\r\n"), "a.sls": utf16Of("x: é\r\n")}, nil, `{"x":"é"}`},
 		{"blank", files{"a.sls": "\t\n"}, nil, `{}`},
 		{"maps merge", files{"top.sls": two, "a.sls": "m: {x: 1, l: [1]}", "b/init.sls": "m: {l: [2], z: 3}"}, nil, `{"m":{"x":1,"l":[2],"z":3}}`},
 		{"lists join", files{"top.sls": two, "a.sls": "l: [1, 2]", "b.sls": "l: [2.0, 3]"}, payload.Map{{Key: "pillar_merge_lists", Value: true}}, `{"l":[1,2,3]}`},

@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/clienttest"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/job"
@@ -40,13 +41,17 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// tiers are the masters a and b above a fleet. Their request ports are behind one faulty link.
+// tiers are the masters a and b above a fleet. Their request ports are behind one faulty link,
+// and their publish ports behind another.
 type tiers struct {
 	*testing.T
-	a, b     *master.Master
-	lower    *salttest.Fleet
-	requests relay.Link
-	cfg      syndic.Config
+	a, b                *master.Master
+	lower               *salttest.Fleet
+	requests, publishes relay.Link
+	// upper starts a master at a host, and stop ends it.
+	upper func(host string) *master.Master
+	stop  map[string]func()
+	cfg   syndic.Config
 }
 
 func onEveryTransport(t *testing.T, test func(*tiers)) {
@@ -61,26 +66,27 @@ func newTiers(t *testing.T, protocol transport.Protocol) *tiers {
 	var network memnet.Network
 	suite := crypt.Suite{Key: crypt.Ed25519}
 	s := &tiers{T: t, lower: salttest.Config{Master: func(cfg *master.Config) { cfg.Events.QueueBytes = 1 << 20 }}.New(t, "web", "db")}
-	t.Cleanup(func() { _ = s.requests.Close() })
+	t.Cleanup(func() { _, _ = s.requests.Close(), s.publishes.Close() })
 	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
 		if strings.HasSuffix(addr, ":4506") {
 			return s.requests.Dialer(network.Dial)(ctx, "tcp", addr)
 		}
-		return network.Dial(ctx, "tcp", addr)
+		return s.publishes.Dialer(network.Dial)(ctx, "tcp", addr)
 	}
 	s.cfg = syndic.Config{ID: "east", Masters: []string{"a", "b"}, Key: must(crypt.GenerateKey(suite)), Transport: transport.ClientConfig{Protocol: protocol, Dial: dial}}
 	key := must(crypt.GenerateKey(suite))
-	upper := func(host string) *master.Master {
+	s.stop = map[string]func(){}
+	s.upper = func(host string) *master.Master {
 		m := must(master.New(master.Config{
 			Key: key, ID: host, Suite: suite, Syndics: []string{"east"}, Limits: transport.Limits{MaxMessage: 500_000},
 			Endpoints: []master.Endpoint{{Protocol: protocol, RequestAddr: host + ":4506", PublishAddr: host + ":4505"}},
 			Listen:    func(_, addr string) (net.Listener, error) { return network.Listen(addr) },
 		}))
 		s.expect(m.Keys().Seed(t.Context(), "east", s.cfg.Key.Public()), "<nil>")
-		s.background(t.Context(), m.Run)
+		s.stop[host] = clienttest.Background(t, m.Run)
 		return m
 	}
-	s.a, s.b = upper("a"), upper("b")
+	s.a, s.b = s.upper("a"), s.upper("b")
 	return s
 }
 
