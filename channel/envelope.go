@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
-
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -93,13 +91,7 @@ func parseInner(load payload.Raw) (in inner, err error) {
 	if load.Kind() != payload.KindMap {
 		return in, fmt.Errorf("the load is %s, not a map", load.Kind())
 	}
-	start := 1 // past the map's header
-	switch load[0] {
-	case msgpcode.Map16:
-		start = 3
-	case msgpcode.Map32:
-		start = 5
-	}
+	start := len(load) - len(load.Entries())
 	end, kept := start, 0
 	for key, value := range load.Fields() {
 		name, isText := key.Bytes()

@@ -91,14 +91,7 @@ func (e Event) stamped() (Event, error) {
 	if bytes.Contains(e.Data, []byte(stampKey)) {
 		e.Data = new(payload.Builder).Copy(e.Data, stampKey).Build()
 	}
-	// The entries need no walk: they follow a header of 1, 3 or 5 bytes.
-	entries := e.Data[1:]
-	switch e.Data[0] {
-	case msgpcode.Map16:
-		entries = e.Data[3:]
-	case msgpcode.Map32:
-		entries = e.Data[5:]
-	}
+	entries := e.Data.Entries()
 	data := payload.AppendMapHeader(make([]byte, 0, 5+len(entries)+stampEntry), e.Data.Len()+1)
 	e.Data = appendStamp(append(data, entries...), time.Now())
 	return e, nil

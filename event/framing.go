@@ -81,8 +81,9 @@ func (busProtocol) Open(s *transport.Stream, _ transport.End) (transport.Codec, 
 	return busCodec{s}, nil
 }
 
+// Publication keeps the frames, which the Server gives up.
 func (busProtocol) Publication(frames []byte, _ []string, _ bool) transport.Publication {
-	return transport.Publication{Frame: bytes.Clone(frames)}
+	return transport.Publication{Frame: frames}
 }
 
 type busCodec struct{ stream *transport.Stream }

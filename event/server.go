@@ -1,6 +1,7 @@
 package event
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -159,10 +160,13 @@ func (s *Server) relay(ctx context.Context, sub *Subscription, door *door) error
 		}
 		if len(batch) > 0 {
 			door.awaitArrivals()
-			s.send(batch)
-		}
-		if batch = batch[:0]; cap(batch) > 4*batchSize {
-			batch = nil
+			if cap(batch) > 4*batchSize { // too large to keep, or to copy
+				s.send(batch)
+				batch = nil
+			} else {
+				s.send(bytes.Clone(batch))
+				batch = batch[:0]
+			}
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -185,6 +189,7 @@ func (s *Server) frame(dst []byte, e Event) []byte {
 	return s.framing.append(dst, e)
 }
 
+// send keeps frames.
 func (s *Server) send(frames []byte) {
 	if err := s.pub.Publish(frames, nil); err != nil {
 		s.log.Error("disconnecting the event bus's readers", "error", err)

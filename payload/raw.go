@@ -142,6 +142,15 @@ func (r Raw) Fields() iter.Seq2[Raw, Raw] {
 	}
 }
 
+// Entries returns the encoded keys and values of a map, without the header that counts them.
+// It is nil for another kind.
+func (r Raw) Entries() []byte {
+	if h, _ := readHead(r); h.kind == KindMap {
+		return r[h.size:]
+	}
+	return nil
+}
+
 // Get returns the value under a text key of a map, or nil. Of a repeated key it
 // returns the last value, as Python does. To read several keys, range over [Raw.Fields].
 func (r Raw) Get(key string) Raw {

@@ -127,7 +127,7 @@ func (s *Stream) grow(dst []byte, n, ceiling int) ([]byte, error) {
 	if cap(dst)-len(dst) >= n {
 		return dst, nil
 	}
-	room := max(4*len(dst), 1<<20)
+	room := max(32*len(dst), 1<<20)
 	if s.account.limited() {
 		room = max(2*len(dst), allowance/2)
 	}

@@ -95,6 +95,7 @@ func exitOn(err error) {
 func serveProfiled(dir string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
+	debug.SetGCPercent(25) // as the starter does
 	cfg, err := master.LoadConfig(dir, nil)
 	if err != nil {
 		return err

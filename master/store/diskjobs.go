@@ -192,7 +192,7 @@ func (d jobDir) saveReturn(r job.Return) (fresh bool, err error) {
 		_, err = createOnce(dir, outFile, payload.Text(r.Out))
 	}
 	if err == nil {
-		fresh, err = createOnce(dir, returnFile, outcomeOf(r))
+		fresh, err = createOnce(dir, returnFile, outcomeOf(r)...)
 	}
 	if err != nil {
 		return false, fmt.Errorf("store the return of %q for job %s: %w", r.Minion, d.jid, err)

@@ -1,17 +1,26 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"iter"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/saltwire/saltwire/job"
 )
+
+// sweepers is how many shards are listed or expired at once. Old jobs are rarely in the
+// system's cache, so most of that time is spent waiting for the disk. It divides the number of shards.
+const sweepers = 8
 
 // Job implements [Jobs].
 func (s *DiskJobs) Job(_ context.Context, jid string) (job.Job, error) {
@@ -86,23 +95,21 @@ func (d jobDir) readReturn(record *job.Record, id string) error {
 	return err
 }
 
-// folders yields the folder of each job, whose jid it does not know. It ends with the context's error.
-func (s *DiskJobs) folders(ctx context.Context) iter.Seq2[jobDir, error] {
+// folders yields the folder of each job in one shard, whose jid it does not know. It ends with the context's error.
+func (s *DiskJobs) folders(ctx context.Context, shard int) iter.Seq2[jobDir, error] {
 	return func(yield func(jobDir, error) bool) {
-		for i := range s.shards {
-			parent := fmt.Sprintf("%s%s%02x", s.dir, separator, i)
-			entries, err := os.ReadDir(parent)
-			if err != nil && !errors.Is(err, fs.ErrNotExist) && !yield(jobDir{}, err) {
+		parent := fmt.Sprintf("%s%s%02x", s.dir, separator, shard)
+		entries, err := os.ReadDir(parent)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !yield(jobDir{}, err) {
+			return
+		}
+		for _, entry := range entries {
+			if err := ctx.Err(); err != nil {
+				yield(jobDir{}, err)
 				return
 			}
-			for _, entry := range entries {
-				if err := ctx.Err(); err != nil {
-					yield(jobDir{}, err)
-					return
-				}
-				if entry.IsDir() && !yield(jobDir{shard: &s.shards[i], path: parent + separator + entry.Name()}, nil) {
-					return
-				}
+			if entry.IsDir() && !yield(jobDir{shard: &s.shards[shard], path: parent + separator + entry.Name()}, nil) {
+				return
 			}
 		}
 	}
@@ -110,31 +117,61 @@ func (s *DiskJobs) folders(ctx context.Context) iter.Seq2[jobDir, error] {
 
 // List implements [Jobs].
 func (s *DiskJobs) List(ctx context.Context) iter.Seq2[job.Job, error] {
+	type found struct {
+		job job.Job
+		err error
+	}
 	return func(yield func(job.Job, error) bool) {
-		for d, err := range s.folders(ctx) {
-			var j job.Job
-			if err == nil {
-				j, err = d.readJob()
+		// A few shards are read at once, and nothing runs while the caller has its turn.
+		for first := 0; first < len(s.shards); first += sweepers {
+			var shards [sweepers][]found
+			var group sync.WaitGroup
+			for i := range shards {
+				group.Go(func() {
+					for d, err := range s.folders(ctx, first+i) {
+						var j job.Job
+						if err == nil {
+							j, err = d.readJob()
+						}
+						if !errors.Is(err, job.ErrNotFound) {
+							shards[i] = append(shards[i], found{j, err})
+						}
+					}
+				})
 			}
-			if !errors.Is(err, job.ErrNotFound) && !yield(j, err) {
+			group.Wait()
+			if err := ctx.Err(); err != nil {
+				yield(job.Job{}, err)
 				return
+			}
+			for _, f := range slices.Concat(shards[:]...) {
+				if !yield(f.job, f.err) {
+					return
+				}
 			}
 		}
 	}
 }
 
-// Expire implements [Jobs]. It goes on after a failure, and returns the first.
+// Expire implements [Jobs]. It goes on after a failure, and returns one of them.
 func (s *DiskJobs) Expire(ctx context.Context, before time.Time) error {
-	var first error
-	for d, err := range s.folders(ctx) {
-		if err == nil && d.olderThan(before) {
-			err = d.expire(before)
-		}
-		if first == nil && err != nil {
-			first = fmt.Errorf("expire jobs: %w", err)
-		}
+	var group errgroup.Group
+	group.SetLimit(sweepers)
+	for shard := range s.shards {
+		group.Go(func() (first error) {
+			for d, err := range s.folders(ctx, shard) {
+				if err == nil && d.olderThan(before) {
+					err = d.expire(before)
+				}
+				first = cmp.Or(first, err)
+			}
+			return first
+		})
 	}
-	return first
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("expire jobs: %w", err)
+	}
+	return nil
 }
 
 func (d jobDir) olderThan(t time.Time) bool {

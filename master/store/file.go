@@ -66,9 +66,9 @@ func checkFolder(path string) error {
 
 // createOnce makes a whole file appear under a name, unless one with content is
 // there. Of callers that race, in any process, one creates it.
-func createOnce(dir, name string, data []byte) (created bool, err error) {
+func createOnce(dir, name string, parts ...[]byte) (created bool, err error) {
 	temp, path := atomicfile.TempName(dir), dir+separator+name
-	if err = writeNew(temp, data); err == nil {
+	if err = writeNew(temp, parts); err == nil {
 		err = renameNoReplace(temp, path)
 	}
 	if errors.Is(err, fs.ErrExist) && !hasContent(path) {

@@ -29,14 +29,19 @@ func withFile(op, path string, flags int, use func(fd int) error) error {
 	return nil
 }
 
-func writeNew(path string, data []byte) error {
+func writeNew(path string, parts [][]byte) error {
 	return withFile("write", path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, func(fd int) error {
-		for len(data) > 0 {
-			n, err := uninterrupted(func() (int, error) { return unix.Write(fd, data) })
+		for len(parts) > 0 {
+			n, err := uninterrupted(func() (int, error) { return unix.Writev(fd, parts) })
 			if err != nil {
 				return err
 			}
-			data = data[n:]
+			for ; len(parts) > 0 && n >= len(parts[0]); parts = parts[1:] {
+				n -= len(parts[0])
+			}
+			if n > 0 {
+				parts[0] = parts[0][n:]
+			}
 		}
 		return nil
 	})

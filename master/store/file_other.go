@@ -5,14 +5,15 @@ package store
 import (
 	"errors"
 	"os"
+	"slices"
 )
 
-func writeNew(path string, data []byte) error {
+func writeNew(path string, parts [][]byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fileMode)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
+	_, err = f.Write(slices.Concat(parts...))
 	return errors.Join(err, f.Close())
 }
 

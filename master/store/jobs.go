@@ -58,17 +58,18 @@ func checkIDs(jid, minion string) error {
 
 // outcomeOf encodes what Salt keeps of a return. For a job of several functions,
 // only the load has the retcode and success of each.
-func outcomeOf(r job.Return) payload.Raw {
-	b := new(payload.Builder).Grow(len(r.Value)+40).Raw("return", r.Value)
+//
+// The value is one of the parts, so that a large one need not be copied.
+func outcomeOf(r job.Return) (parts [][]byte) {
+	retcode, success := r.Raw.Get("retcode"), r.Raw.Get("success")
 	if r.Raw == nil {
-		return b.Int("retcode", int64(r.Retcode)).Bool("success", r.Success).Build()
+		retcode, success = payload.AppendInt(nil, int64(r.Retcode)), payload.Bool(r.Success)
 	}
-	for key, value := range r.Raw.Fields() {
-		if name, _ := key.Bytes(); string(name) == "retcode" || string(name) == "success" {
-			b.Entry(key, value)
-		}
+	if len(r.Value) == 0 {
+		r.Value = payload.Nil()
 	}
-	return b.Build()
+	rest := new(payload.Builder).Optional("retcode", retcode).Optional("success", success).Build()
+	return [][]byte{payload.AppendString(payload.AppendMapHeader(nil, 1+rest.Len()), "return"), r.Value, rest.Entries()}
 }
 
 // addReturn rebuilds a return from its outcome and its job.

@@ -99,7 +99,7 @@ func (s *MemoryJobs) SaveReturn(_ context.Context, r job.Return) (fresh bool, er
 	if err := checkIDs(r.JID, r.Minion); err != nil {
 		return false, err
 	}
-	kept := memoryReturn{strings.Clone(r.Minion), strings.Clone(r.Out), outcomeOf(r)}
+	kept := memoryReturn{strings.Clone(r.Minion), strings.Clone(r.Out), slices.Concat(outcomeOf(r)...)}
 	s.update(r.JID, func(m *memoryJob) {
 		if fresh = !m.returned[kept.minion]; !fresh {
 			return
