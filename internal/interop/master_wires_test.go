@@ -113,13 +113,35 @@ func TestMasterServesEveryReleaseOnEveryTransport(t *testing.T) {
 
 	t.Log("an older copy of the folders, with other keys and lower serials, is restored")
 	m.stop()
+	for _, id := range removed {
+		nodes[id].Kill() // or they would count as subscribers
+	}
 	if err := os.RemoveAll(lab.CacheDir); err != nil {
 		t.Fatal(err)
 	}
 	saltlab.Exec(t, "", "cp", "-a", backup, lab.CacheDir)
-	m = serveMaster(t, lab)
-	saltlab.Await(t, "the subscribers", func() bool { return m.Stats().Subscribers >= len(stay) })
-	m.awaitPing(t, stay...)
+	m = serveMaster(t, lab, func(cfg *master.Config) { cfg.Presence = master.Presence{Events: true, Interval: time.Hour} })
+	m.awaitSubscribers(t, stay)
+	m.run(t, stay, "test.ping")
+}
+
+// awaitSubscribers waits, without a job, until all have subscribed and those on tcp have said who they are.
+func (m *ourMaster) awaitSubscribers(t *testing.T, ids []string) {
+	t.Helper()
+	sub, err := m.Subscribe(t.Context(), "salt/presence/present")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer sub.Close()
+	nameless := slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return !strings.HasPrefix(id, "tcp") })
+	for ctx := withPatience(t); len(nameless) > 0; {
+		e, err := sub.Next(ctx)
+		if err != nil {
+			t.Fatalf("%v did not subscribe: %v", nameless, err)
+		}
+		nameless = slices.DeleteFunc(nameless, func(id string) bool { return slices.Contains(e.Data.Get("present").Strings(), id) })
+	}
+	saltlab.Await(t, "the subscribers", func() bool { return m.Stats().Subscribers == len(ids) })
 }
 
 func TestMasterServesRealMinionsOverTLS(t *testing.T) {
