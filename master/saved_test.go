@@ -15,17 +15,24 @@ import (
 	"github.com/saltwire/saltwire/master"
 )
 
-func TestFilesSavedAsUTF16(t *testing.T) {
+func TestFilesAsEditorsSaveThem(t *testing.T) {
+	wide := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder()
+	t.Run("UTF-16", func(t *testing.T) {
+		readSaved(t, func(text string) string { return must(wide.String(strings.ReplaceAll(text, "\n", "\r\n"))) })
+	})
+	t.Run("CR", func(t *testing.T) { readSaved(t, strings.NewReplacer("\n", "\r").Replace) })
+}
+
+func readSaved(t *testing.T, save func(string) string) {
 	key, dir := must(crypt.GenerateKey(quickSuite())), t.TempDir()
 	for name, text := range map[string]string{
 		"master": "root_dir: " + dir + "\npki_dir: " + dir + "\nautoreject_file: " + dir + "/no\nmaster_sign_pubkey: true\nmaster_use_pubkey_signature: true\n",
 		"minion": "root_dir: " + dir + "\nmaster: 127.0.0.1\n", "etc/salt/minion_id": "\nweb1\n",
-		"no": "db*\n", "master_pubkey_signature": "YWJj\n", "users": "al:secret\n",
+		"no": "# none of these\ndb*\n", "master_pubkey_signature": "YWJj\n", "users": "bo:other\nal:secret\n",
 		"k.pem": string(must(key.PEM(""))), "k.pub": key.Public().PEM(),
 	} {
-		text = must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n")))
 		check(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, name)), 0o700))
-		check(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+		check(t, os.WriteFile(filepath.Join(dir, name), []byte(save(text)), 0o600))
 	}
 	policy := must(master.LoadConfig(dir, nil)).Auth
 	if verdict := policy.Decide(t.Context(), auth.Applicant{ID: "db1"}); verdict != auth.Rejected || policy.KeySignature != "YWJj" {

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -46,8 +46,10 @@ func (c *Config) tls() (*Config, *tls.Config) {
 	}
 	config := &tls.Config{MinVersion: tls.VersionTLS12}
 	if certfile := ssl.String("certfile", ""); certfile != "" {
-		pair, err := tls.LoadX509KeyPair(certfile, cmp.Or(ssl.String("keyfile", ""), certfile))
-		if err != nil {
+		cert, certErr := textfile.Read(certfile)
+		key, keyErr := textfile.Read(cmp.Or(ssl.String("keyfile", ""), certfile))
+		pair, err := tls.X509KeyPair(cert, key)
+		if err = cmp.Or(certErr, keyErr, err); err != nil {
 			ssl.Errorf("certfile", "%w", err)
 		}
 		config.Certificates = []tls.Certificate{pair}
@@ -84,7 +86,7 @@ func (c *Config) authorities() *x509.CertPool {
 	}
 	pool := x509.NewCertPool()
 	addFile := func(name, file string) {
-		if text, err := os.ReadFile(file); err != nil {
+		if text, err := textfile.Read(file); err != nil {
 			c.Errorf(name, "%w", err)
 		} else if !pool.AppendCertsFromPEM(text) {
 			c.Errorf(name, "%s holds no PEM certificate", file)

@@ -49,7 +49,7 @@ func handshake(t *testing.T, server, client *tls.Config) error {
 }
 
 func TestTLS(t *testing.T) {
-	good, other := selfSigned(t), selfSigned(t)
+	good, other := "\ufeff"+selfSigned(t), selfSigned(t)
 	const both = "{certfile: $DIR/good, ca_certs: $DIR/good}"
 	for _, test := range []struct {
 		server, client string

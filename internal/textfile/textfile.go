@@ -2,6 +2,7 @@
 package textfile
 
 import (
+	"bytes"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
@@ -14,11 +15,12 @@ func Decode(text []byte) ([]byte, error) {
 	return text, err
 }
 
-// Read is [Decode] for a file.
+// Read is [Decode] for a file. As in Python, each kind of line end becomes "\n".
 func Read(path string) ([]byte, error) {
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return nil, err
 	}
-	return Decode(text)
+	text, err = Decode(text)
+	return bytes.ReplaceAll(bytes.ReplaceAll(text, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n")), err
 }
