@@ -20,7 +20,8 @@ func load(t *testing.T, text string) (minion.Config, error) {
 
 func TestLoadConfigFollowsSalt(t *testing.T) {
 	for text, want := range map[string]string{
-		"": "[salt:4506] false 0s zeromq 0 false map[]",
+		"master: [a, b]\nmaster_type: Failover": "[a:4506 b:4506] true 0s zeromq 0 false map[]",
+		"":                                      "[salt:4506] false 0s zeromq 0 false map[]",
 		"master: [a, 'b:1', '::1']\nmaster_port: 7\nmaster_type: failover\nmaster_failback: true\nmaster_failback_interval: 9": "[a:7 b:1 [::1]:7] true 9s zeromq 0 false map[]",
 		"master: a\ntransport: ws\npublish_port: 8\nsign_pub_messages: false\ngrains: {a: 1}\nprocess_count_max: -1":           "[a:4506] false 0s ws 8 true map[a:1]",
 	} {

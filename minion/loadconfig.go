@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
@@ -27,7 +28,7 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	uplink.CheckUser(c)
 	link := uplink.LoadClient(c)
 	cfg := Config{
-		ID: c.ID(), Masters: uplink.LoadMasters(c, "master", "salt"), Failover: c.String("master_type", "") == "failover",
+		ID: c.ID(), Masters: uplink.LoadMasters(c, "master", "salt"), Failover: strings.EqualFold(c.String("master_type", ""), "failover"),
 		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), Suite: c.Suite(), Trust: uplink.LoadTrust(c),
 		Security: Security{
 			MinVersion: c.Int("minimum_auth_version", auth.Version), AutosignGrains: c.Strings("autosign_grains"),

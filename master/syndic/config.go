@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
@@ -100,7 +101,7 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		PKIDir: own.PKIDir(), Suite: own.Suite(), Trust: uplink.LoadTrust(own), MinVersion: own.Int("minimum_auth_version", auth.Version),
 		Transport: link.Transport, PublishPort: link.PublishPort, Timeout: link.Timeout,
 		SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
-		JobsOnly: both.String("syndic_mode", "sync") == "cluster", Logger: logger,
+		JobsOnly: strings.EqualFold(both.String("syndic_mode", "sync"), "cluster"), Logger: logger,
 	}
 	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)
 	if err := errors.Join(lower.Err(), own.Err()); err != nil {

@@ -21,12 +21,12 @@ func load(t *testing.T, master, minion string) (syndic.Config, error) {
 }
 
 func TestTheLinkIsThatOfTheMinionsFile(t *testing.T) {
-	cfg, err := load(t, "syndic_master: [a, b]\nsyndic_master_port: 7\nid: lower\npublish_port: 8\ntransport: ws\nsign_pub_messages: false\nopen_mode: true", "transport: tcp")
+	cfg, err := load(t, "syndic_master: [a, b]\nsyndic_master_port: 7\nid: lower\npublish_port: 8\ntransport: ws\nsign_pub_messages: false\nopen_mode: true\nsyndic_mode: Cluster", "transport: tcp")
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := fmt.Sprintln(cfg.ID, cfg.Masters, cfg.PublishPort, cfg.Transport.Protocol.Name(), cfg.InsecureUnsignedPublishes, cfg.Trust.InsecureAnyKey)
-	if want := "east [a:7 b:7] 0 tcp false false\n"; got != want {
+	got := fmt.Sprintln(cfg.ID, cfg.Masters, cfg.PublishPort, cfg.Transport.Protocol.Name(), cfg.InsecureUnsignedPublishes, cfg.Trust.InsecureAnyKey, cfg.JobsOnly)
+	if want := "east [a:7 b:7] 0 tcp false false true\n"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 }
