@@ -34,7 +34,7 @@ func Load(data []byte) (any, error) {
 	if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 		return nil, nil //nolint:nilnil // An empty document is null.
 	} else if err != nil {
-		return nil, err
+		return nil, explain(err, data)
 	}
 	if err := decoder.Decode(&second); err == nil {
 		return nil, errorAt(&second, "a second document starts here, and only one is allowed")
@@ -44,6 +44,21 @@ func Load(data []byte) (any, error) {
 	l := loader{anchors: map[*yaml.Node]built{}}
 	b, err := l.build(doc.Content[0], 0)
 	return b.value, err
+}
+
+// explain adds to a syntax error the first slip that an editor hides, or that comes with pasted text.
+func explain(err error, data []byte) error {
+	for i, line := range bytes.Split(data, []byte("\n")) {
+		switch text := bytes.TrimLeft(line, " "); {
+		case bytes.HasPrefix(text, []byte("\t")):
+			return fmt.Errorf("%w (line %d is indented with a tab)", err, i+1)
+		case bytes.Contains(text, []byte("\u00a0")):
+			return fmt.Errorf("%w (line %d has a no-break space)", err, i+1)
+		case bytes.HasPrefix(line, []byte("```")):
+			return fmt.Errorf("%w (line %d is a Markdown fence)", err, i+1)
+		}
+	}
+	return err
 }
 
 func errorAt(n *yaml.Node, format string, args ...any) error {

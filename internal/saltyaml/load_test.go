@@ -43,6 +43,9 @@ func TestLoadNamesTheFault(t *testing.T) {
 		"nest deeper":                    strings.Repeat("[", 500) + strings.Repeat("]", 500),
 		"cannot be a list or a map":      "{{a: b}: c}",
 		"!secret: not supported":         "a: !secret x",
+		"line 2 is indented with a tab":  "a:\n\tb: 1",
+		"line 1 has a no-break space":    "a:\u00a01\nb: 2",
+		"line 1 is a Markdown fence":     "```yaml\na: 1\n```",
 		"<< needs a map":                 "<<: 1",
 	} {
 		if _, err := Load([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
