@@ -86,7 +86,10 @@ func decodeBody(mediaType string, text []byte) (value payload.Raw, err error) {
 			value, err = payload.Marshal(document)
 		}
 	case typeForm:
-		value, err = decodeForm(strings.TrimRight(string(text), "\r\n"))
+		if bytes.HasSuffix(text, []byte("\n")) || bytes.HasSuffix(text, []byte("\r")) { // from a file, whose last blanks nobody sees
+			text = bytes.TrimRight(text, " \t\r\n")
+		}
+		value, err = decodeForm(string(text))
 	default:
 		return nil, httpError(http.StatusNotAcceptable, "send the Content-Type "+typeJSON+", "+typeYAML+" or "+typeForm)
 	}

@@ -76,15 +76,16 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 			wide.WriteString(string(r) + "\x00")
 		}
 		for name, c := range map[string][]string{
-			"a map":          {plain},
-			"BOM and CRLF":   {"\ufeff[\r\n" + plain + "\r\n]\r\n\r\n"},
-			"UTF-16":         {"\xff\xfe" + wide.String()},
-			"letter case":    {plain, "content-TYPE: Application/JSON; Charset=UTF-8", "accept: Application/JSON, text/plain, */*"},
-			"text":           {plain, "Content-Type: text/plain"},
-			"a browser":      {plain, "Accept: text/html,application/xml;q=0.9,*/*;q=0.8", "X-Auth-Token: ", "Cookie: session_id=" + g.Token},
-			"YAML":           {"\ufeff- client: local\r\n\r\n  tgt: web1\r\n  fun: test.arg_clean\r\n  arg: [1, a;b]\r\n  kwarg: {k: yes}\r\n", asYAML},
-			"a form":         {"\ufeffclient=local&tgt=web1&fun=test.arg_clean&arg=1&arg=a;b&kwarg=%7Bk%3A+yes%7D&full_return=false\r\n", asForm},
-			"keyword by arg": {"client=local&tgt=web1&fun=test.arg_clean&arg=1&arg=a%3Bb&arg=k=True&timeout=3", asForm},
+			"a map":             {plain},
+			"BOM and CRLF":      {"\ufeff[\r\n" + plain + "\r\n]\r\n\r\n"},
+			"UTF-16":            {"\xff\xfe" + wide.String()},
+			"letter case":       {plain, "content-TYPE: Application/JSON; Charset=UTF-8", "accept: Application/JSON, text/plain, */*"},
+			"text":              {plain, "Content-Type: text/plain"},
+			"a browser":         {plain, "Accept: text/html,application/xml;q=0.9,*/*;q=0.8", "X-Auth-Token: ", "Cookie: session_id=" + g.Token},
+			"YAML":              {"\ufeff- client: local\r\n\r\n  tgt: web1\r\n  fun: test.arg_clean\r\n  arg: [1, a;b]\r\n  kwarg: {k: yes}\r\n", asYAML},
+			"a form":            {"\ufeffclient=local&tgt=web1&fun=test.arg_clean&arg=1&arg=a;b&kwarg=%7Bk%3A+yes%7D&full_return=false\r\n", asForm},
+			"blanks at the end": {"client=local&fun=test.arg_clean&arg=1&arg=a%3Bb&arg=k=True&tgt=web1 \n \n", asForm},
+			"keyword by arg":    {"client=local&tgt=web1&fun=test.arg_clean&arg=1&arg=a%3Bb&arg=k=True&timeout=3", asForm},
 		} {
 			expect(t, name, g.Do(t, "POST /", c[0], c[1:]...), 200, `{"return":[{"web1":{"args":[1,"a;b"],"kwargs":{"k":true}}}]}`)
 		}
