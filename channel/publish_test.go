@@ -170,3 +170,20 @@ func TestATCPSubscriberGetsOneJobUntilItHasTheNewKeys(t *testing.T) {
 		}
 	})
 }
+
+func TestAFailedSignInForAQuietTCPLinkEndsTheSubscription(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t, tcp.Protocol(), nil)
+		c := r.client("m")
+		sub := r.subscribe(c)
+		r.intercept(func([]byte, func([]byte) ([]byte, error)) ([]byte, error) { return payload.Text(badLoad), nil })
+		if _, err := sub.Next(t.Context()); !errors.Is(err, auth.ErrMalformed) {
+			t.Fatalf("got %v", err)
+		}
+		r.meddle.Store(nil)
+		check(t, sub.Close())
+		sub = r.subscribe(c)
+		r.publish(1, "m")
+		expectJobs(t, sub, 1)
+	})
+}

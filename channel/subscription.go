@@ -154,7 +154,7 @@ func (s *Subscription) receive(ctx context.Context) {
 	c := s.client
 	msg, err := s.link.Next(ctx)
 	if err != nil {
-		if _, lost := errors.AsType[*transport.Error](err); lost {
+		if ctx.Err() == nil { // also a sign-in that failed when a quiet tcp connection was replaced
 			s.lost = err
 		}
 		return
