@@ -82,10 +82,7 @@ func (r Rule) raw() payload.Raw {
 	return pair(r.On, payload.List(fun))
 }
 
-// Unrestricted returns the ACL of the master's owner, which grants everything.
-func Unrestricted() ACL { return ACL{unrestricted: true} }
-
-// IsUnrestricted reports whether the ACL comes from [Unrestricted].
+// IsUnrestricted reports whether this is the ACL of the master's owner, which grants everything.
 func (a ACL) IsUnrestricted() bool { return a.unrestricted }
 
 // IsEmpty reports whether the ACL grants nothing.

@@ -162,7 +162,7 @@ func (a *Authority) checkKey(c job.Credentials) (Operator, error) {
 		op.Name = cmp.Or(c.User, holder)
 		var sudo bool
 		if holder, sudo = strings.CutPrefix(c.User, "sudo_"); !sudo || !a.config.SudoACL || len(a.publishers) == 0 {
-			return Operator{Name: op.Name, ACL: Unrestricted()}, nil
+			return Operator{Name: op.Name, ACL: ACL{unrestricted: true}}, nil
 		}
 	}
 	if op.ACL = a.publisherACL(holder); holder == "" || op.ACL.IsEmpty() {

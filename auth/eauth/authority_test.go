@@ -147,7 +147,10 @@ func TestOthersCannotListTheTokensInSaltsFolder(t *testing.T) {
 
 func TestAuthorizeJob(t *testing.T) {
 	a := newAuthority(t, eauth.Config{BlockedUsers: []string{"mal*"}, BlockedFunctions: []string{`cmd\..*`}})
-	owner := eauth.Operator{Name: "root", ACL: eauth.Unrestricted()}
+	owner, err := a.Authenticate(t.Context(), a.Owner())
+	if err != nil {
+		t.Fatal(err)
+	}
 	for _, test := range []struct {
 		op      eauth.Operator
 		calls   []string
