@@ -73,7 +73,7 @@ func TestALostReplyGivesTheJIDAndNoSecondPublish(t *testing.T) {
 }
 
 func TestARequestThatWaitsForAConnectionIsNotSent(t *testing.T) {
-	on(t, "local ws:local", func(t *testing.T, rig *ct.Rig, _ ct.Subject) {
+	on(t, "local tcp:local ws:local", func(t *testing.T, rig *ct.Rig, _ ct.Subject) {
 		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cfg.Transport.Limits.Pool = 1 }), client.Config{}))
 		ct.Must(c.Publish(t.Context(), ct.Request("web1", "test.ping")))
 		rig.Requests.Stall(relay.Down)

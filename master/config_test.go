@@ -94,3 +94,12 @@ func TestAutosign(t *testing.T) {
 		t.Errorf("with a list of rejections that anyone can write: %s", got)
 	}
 }
+
+func TestEachOptionOfRotationTurnsOffItsOwnTrigger(t *testing.T) {
+	for text, want := range map[string][2]bool{"": {true, true}, "publish_session: 0": {false, true}, "rotate_aes_key: False": {true, false}} {
+		policy := must(master.LoadConfig(saltDir(t, map[string]string{"master": "root_dir: ROOT\n" + text}), nil)).Auth
+		if got := [2]bool{policy.KeyLifetime >= 0, !policy.InsecureKeepKeys}; got != want {
+			t.Errorf("%q: keys rotate by age and by removal: %v", text, got)
+		}
+	}
+}

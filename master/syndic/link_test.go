@@ -1,13 +1,18 @@
 package syndic_test
 
 import (
+	"errors"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/syndic"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // pingWeb publishes above, at a time of its own so that no other job has its jid.
@@ -102,5 +107,22 @@ func TestARemovedSyndicPassesNoJobDown(t *testing.T) {
 		s.pingWeb(s.a)
 		time.Sleep(time.Minute)
 		s.expect([]int{s.ran(), len(s.returns(s.b, s.pingWeb(s.b)))}, "[0 1]")
+	})
+}
+
+func TestASyndicKeepsItsPinAndBacksOff(t *testing.T) {
+	onEveryTransport(t, func(s *tiers) {
+		var attempts, untrusted atomic.Int64
+		s.cfg.Masters, s.cfg.Trust.Key = []string{"a"}, s.cfg.Key.Public()
+		s.cfg.Retry.OnRetry = func(err error, _ retry.Class, _ time.Duration) {
+			if attempts.Add(1); errors.Is(err, auth.ErrUntrusted) {
+				untrusted.Add(1)
+			}
+		}
+		running := must(syndic.New(s.lower.Master, s.cfg))
+		s.background(s.Context(), running.Run)
+		if time.Sleep(10 * time.Minute); untrusted.Load() == 0 || attempts.Load() > 150 || running.Stats().Connected > 0 {
+			s.Errorf("%d attempts, of which %d were refused for the key; %+v", attempts.Load(), untrusted.Load(), running.Stats())
+		}
 	})
 }
