@@ -113,6 +113,25 @@ func TestAStreamNeedsItsRightAndEndsWithIt(t *testing.T) {
 	})
 }
 
+func TestAStalledStreamIsCutOffAndOthersGetAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := serve(t, saltapi.Config{})
+		defer g.Open(t.Context(), t, "GET /events", "").Body.Close()
+		healthy := ct.Must(g.rig.Remote().Subscribe(t.Context(), "app/*"))
+		defer healthy.Close()
+		for i := range 60 {
+			tag := fmt.Sprint("app/", i)
+			g.fire(t, tag, `{"text": "`+strings.Repeat("x", 50_000)+`"}`)
+			if e := ct.Must(healthy.Next(t.Context())); e.Tag != tag {
+				t.Fatalf("got %s in place of %s", e.Tag, tag)
+			}
+		}
+		if time.Sleep(2 * time.Minute); g.handler.Stats().Streams != 1 {
+			t.Errorf("%+v", g.handler.Stats())
+		}
+	})
+}
+
 func TestARemoteLogsInAgainAndReportsTheGap(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{}, func(cfg *master.Config) { cfg.Operators.TokenLifetime = time.Minute })

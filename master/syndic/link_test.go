@@ -126,3 +126,14 @@ func TestASyndicKeepsItsPinAndBacksOff(t *testing.T) {
 		}
 	})
 }
+
+func TestOneJIDGoesDownInSlices(t *testing.T) {
+	onEveryTransport(t, func(s *tiers) {
+		s.start(s.lower.Master)
+		request := ping(target.List("db"))
+		request.JID = s.pingWeb(s.a)
+		s.expect(len(s.returns(s.a, request.JID)), "1")
+		must(s.a.Publish(s.Context(), request))
+		s.expect([]any{len(s.returns(s.a, request.JID)), s.ran(), must(s.a.Lookup(s.Context(), request.JID)).Minions}, "[2 1 [db web]]")
+	})
+}
