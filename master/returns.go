@@ -87,7 +87,11 @@ func (m *Master) adopt(ctx context.Context, r job.Return) (job.Return, error) {
 	}
 	r.Raw = new(payload.Builder).Copy(r.Raw, "jid", "arg", "tgt", "tgt_type").
 		Text("jid", r.JID).Raw("arg", args).Text("tgt", r.Minion).Text("tgt_type", "glob").Build()
-	j, _ := job.ParseJob(new(payload.Builder).Copy(r.Raw, "return", "kwargs").Build()) // even without fun, the return is kept
+	j, err := job.ParseJob(new(payload.Builder).Copy(r.Raw, "return", "kwargs").Build())
+	if err != nil {
+		m.log.WarnContext(ctx, "return kept without its job", "minion", r.Minion, "jid", r.JID, "error", err)
+		return r, nil
+	}
 	if _, err := m.jobs.Save(ctx, j, []string{r.Minion}); err != nil {
 		return r, fmt.Errorf("record the job of %q: %w", r.Minion, err)
 	}
