@@ -23,7 +23,7 @@ var (
 	// ErrMalformed reports a sign-in message that lacks a part or fails a check.
 	ErrMalformed = errors.New("invalid sign-in message")
 	// ErrNoKey reports that an id has no key in the state that was asked for.
-	ErrNoKey = classed(retry.Permanent, "no such key")
+	ErrNoKey = classed(retry.Permanent, "no such key on the master")
 	// ErrRotated reports the use of a generation that has been replaced.
 	ErrRotated = errors.New("the key generation has been replaced")
 )

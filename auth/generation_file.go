@@ -31,13 +31,13 @@ type record struct {
 	Written    time.Time   `json:"written,omitzero"`
 }
 
-// FileGenerations is a [GenerationStore] in one private file of JSON lines, so
+// DiskGenerations is a [GenerationStore] in one private file of JSON lines, so
 // that a restart costs no sign-ins. Only one master may use the file at a time.
 //
 // A file that is damaged, or that has been copied or restored, may lack holders.
 // It is dropped, which rotates the keys. Serials start no lower than the Unix time
 // in microseconds, so they rise even if a whole machine is rolled back.
-type FileGenerations struct {
+type DiskGenerations struct {
 	path   string
 	memory MemoryGenerations
 
@@ -46,12 +46,12 @@ type FileGenerations struct {
 	torn             bool // the last write failed, and may have left half a line
 }
 
-// OpenFileGenerations reads the file at path, if there is one.
-func OpenFileGenerations(path string) (*FileGenerations, error) {
+// OpenDiskGenerations reads the file at path, if there is one.
+func OpenDiskGenerations(path string) (*DiskGenerations, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	s := &FileGenerations{path: path}
+	s := &DiskGenerations{path: path}
 	text, err := os.ReadFile(path)
 	if err == nil {
 		err = s.load(text)
@@ -63,7 +63,7 @@ func OpenFileGenerations(path string) (*FileGenerations, error) {
 	return s, nil
 }
 
-func (s *FileGenerations) load(text []byte) error {
+func (s *DiskGenerations) load(text []byte) error {
 	var current Generation
 	var written time.Time
 	holders := map[Holder]struct{}{}
@@ -99,7 +99,7 @@ func (s *FileGenerations) load(text []byte) error {
 }
 
 // rewrite replaces the file. The caller holds s.mu.
-func (s *FileGenerations) rewrite(g Generation, holders []Holder) error {
+func (s *DiskGenerations) rewrite(g Generation, holders []Holder) error {
 	var text bytes.Buffer
 	lines := json.NewEncoder(&text)
 	err := lines.Encode(record{Format: generationFormat, Generation: &g, Reserved: s.reserved})
@@ -117,7 +117,7 @@ func (s *FileGenerations) rewrite(g Generation, holders []Holder) error {
 	return s.write(record{})
 }
 
-func (s *FileGenerations) write(r record) error {
+func (s *DiskGenerations) write(r record) error {
 	r.Written = time.Now()
 	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
@@ -128,7 +128,7 @@ func (s *FileGenerations) write(r record) error {
 }
 
 // append adds a line, and first mends the file if a write has failed. The caller holds s.mu.
-func (s *FileGenerations) append(ctx context.Context, r record) error {
+func (s *DiskGenerations) append(ctx context.Context, r record) error {
 	if s.torn {
 		current, _ := s.memory.Current(ctx)
 		holders, _ := s.memory.Holders(ctx, current.Number)
@@ -140,12 +140,12 @@ func (s *FileGenerations) append(ctx context.Context, r record) error {
 }
 
 // Current implements [GenerationStore].
-func (s *FileGenerations) Current(ctx context.Context) (Generation, error) {
+func (s *DiskGenerations) Current(ctx context.Context) (Generation, error) {
 	return s.memory.Current(ctx)
 }
 
 // Replace implements [GenerationStore].
-func (s *FileGenerations) Replace(ctx context.Context, next Generation) error {
+func (s *DiskGenerations) Replace(ctx context.Context, next Generation) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if current, _ := s.memory.Current(ctx); next.Number != current.Number+1 {
@@ -158,7 +158,7 @@ func (s *FileGenerations) Replace(ctx context.Context, next Generation) error {
 }
 
 // Grant implements [GenerationStore].
-func (s *FileGenerations) Grant(ctx context.Context, number uint64, h Holder) error {
+func (s *DiskGenerations) Grant(ctx context.Context, number uint64, h Holder) error {
 	if s.memory.holds(number, h) {
 		return nil
 	}
@@ -174,12 +174,12 @@ func (s *FileGenerations) Grant(ctx context.Context, number uint64, h Holder) er
 }
 
 // Holders implements [GenerationStore].
-func (s *FileGenerations) Holders(ctx context.Context, number uint64) ([]Holder, error) {
+func (s *DiskGenerations) Holders(ctx context.Context, number uint64) ([]Holder, error) {
 	return s.memory.Holders(ctx, number)
 }
 
 // NextSerial implements [GenerationStore].
-func (s *FileGenerations) NextSerial(ctx context.Context) (uint64, error) {
+func (s *DiskGenerations) NextSerial(ctx context.Context) (uint64, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.serial >= s.reserved {

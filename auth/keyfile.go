@@ -29,7 +29,8 @@ func ReadPublicKey(path string) (*crypt.PublicKey, error) {
 // LoadKeyPair reads the private key at path, such as minion.pem. If there is none
 // it makes one for the suite, in a folder that only its owner can enter. The
 // public half goes beside it, ending in .pub, unless that file exists.
-func LoadKeyPair(path string, suite crypt.Suite, passphrase string) (*crypt.PrivateKey, error) {
+func LoadKeyPair(path string, suite crypt.Suite, passphrase crypt.Passphrase) (*crypt.PrivateKey, error) {
+	path = followMovedLink(path)
 	// A link that leads nowhere is not a missing key: the pair may lie on a volume that is not mounted.
 	_, err := os.Lstat(path)
 	created := errors.Is(err, fs.ErrNotExist)
@@ -53,8 +54,22 @@ func LoadKeyPair(path string, suite crypt.Suite, passphrase string) (*crypt.Priv
 	return key, atomicfile.WriteSynced(public, []byte(key.Public().PEM()+"\n"), 0o644)
 }
 
+// followMovedLink mends what Salt 3008 leaves: an absolute link to a file beside it, which
+// breaks when the folder moves.
+func followMovedLink(path string) string {
+	link, err := os.Readlink(path)
+	if _, broken := os.Stat(path); err != nil || !errors.Is(broken, fs.ErrNotExist) {
+		return path
+	}
+	beside := filepath.Join(filepath.Dir(path), filepath.Base(link))
+	if _, err := os.Stat(beside); err != nil {
+		return path
+	}
+	return beside
+}
+
 // createKey lets the first of several processes win, so that all use one key.
-func createKey(path string, suite crypt.Suite, passphrase string) error {
+func createKey(path string, suite crypt.Suite, passphrase crypt.Passphrase) error {
 	key, err := crypt.GenerateKey(suite)
 	if err != nil {
 		return err

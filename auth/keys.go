@@ -57,30 +57,39 @@ func (k *Keys) Get(ctx context.Context, state KeyState, id string) (*crypt.Publi
 	return key, nil
 }
 
-// Accept accepts an id's pending key, or its key in the first of the states in from that has one.
+// Accept accepts an id's pending key; one that is accepted already is no error. With
+// from, it takes the key in the first of those states that has one.
 func (k *Keys) Accept(ctx context.Context, id string, from ...KeyState) error {
-	return k.move(ctx, id, Accepted, from)
+	return k.move(ctx, id, Accepted, from, Pending)
 }
 
-// Reject rejects an id's pending key, or its key in the first of the states in from that has one.
+// Reject rejects an id's pending or accepted key; one that is rejected already is no
+// error. With from, it takes the key in the first of those states that has one.
 func (k *Keys) Reject(ctx context.Context, id string, from ...KeyState) error {
-	return k.move(ctx, id, Rejected, from)
+	return k.move(ctx, id, Rejected, from, Pending, Accepted)
 }
 
-func (k *Keys) move(ctx context.Context, id string, to KeyState, from []KeyState) error {
-	if len(from) == 0 {
-		from = []KeyState{Pending}
+func (k *Keys) move(ctx context.Context, id string, to KeyState, from []KeyState, usual ...KeyState) error {
+	named := len(from) > 0
+	if !named {
+		from = usual
 	}
-	return k.change(ctx, KeyChange{ID: id, State: to}, func(c *KeyChange) (err error) {
+	err := k.change(ctx, KeyChange{ID: id, State: to}, func(c *KeyChange) (err error) {
 		for _, state := range from {
 			if c.Key, err = k.Get(ctx, state, id); err == nil {
-				return k.file(ctx, id, c.Key, to, state)
+				return k.file(ctx, id, c.Key, to, slices.Clone(from)...)
 			} else if !errors.Is(err, ErrNoKey) {
 				break
 			}
 		}
 		return err
 	})
+	if !named && errors.Is(err, ErrNoKey) {
+		if _, missing := k.Get(ctx, to, id); missing == nil {
+			return nil
+		}
+	}
+	return err
 }
 
 // Seed accepts a key before its minion has asked, in place of any that the id has.

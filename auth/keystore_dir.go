@@ -16,10 +16,10 @@ import (
 	"github.com/saltwire/saltwire/job"
 )
 
-// DirKeys is a [KeyStore] in Salt's pki_dir. It looks at the disk on every call,
+// DiskKeys is a [KeyStore] in Salt's pki_dir. It looks at the disk on every call,
 // so what salt-key or anyone else does there takes effect at once. Only regular
 // files count as keys.
-type DirKeys struct {
+type DiskKeys struct {
 	dirs map[KeyState]string
 
 	mu     sync.RWMutex
@@ -35,9 +35,9 @@ type parsedKey struct {
 	key   *crypt.PublicKey
 }
 
-// OpenDirKeys makes the key folders in pkiDir if they are missing. Close the store after use.
-func OpenDirKeys(pkiDir string) (*DirKeys, error) {
-	s := &DirKeys{parsed: map[string]parsedKey{}, dirs: map[KeyState]string{
+// OpenDiskKeys makes the key folders in pkiDir if they are missing. Close the store after use.
+func OpenDiskKeys(pkiDir string) (*DiskKeys, error) {
+	s := &DiskKeys{parsed: map[string]parsedKey{}, dirs: map[KeyState]string{
 		Accepted: "minions", Pending: "minions_pre", Rejected: "minions_rejected", Denied: "minions_denied",
 	}}
 	for state, name := range s.dirs {
@@ -50,14 +50,14 @@ func OpenDirKeys(pkiDir string) (*DirKeys, error) {
 }
 
 // Close stops watching the folder of accepted keys, until the next call of Revision.
-func (s *DirKeys) Close() error {
+func (s *DiskKeys) Close() error {
 	s.watching.Lock()
 	defer s.watching.Unlock()
 	s.watch.close()
 	return nil
 }
 
-func (s *DirKeys) path(state KeyState, id string) (string, error) {
+func (s *DiskKeys) path(state KeyState, id string) (string, error) {
 	dir, ok := s.dirs[state]
 	if !ok {
 		return "", fmt.Errorf("unknown key state %q", state)
@@ -66,7 +66,7 @@ func (s *DirKeys) path(state KeyState, id string) (string, error) {
 }
 
 // Get implements [KeyStore].
-func (s *DirKeys) Get(_ context.Context, state KeyState, id string) (*crypt.PublicKey, error) {
+func (s *DiskKeys) Get(_ context.Context, state KeyState, id string) (*crypt.PublicKey, error) {
 	path, err := s.path(state, id)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoKey, err)
@@ -83,7 +83,7 @@ func (s *DirKeys) Get(_ context.Context, state KeyState, id string) (*crypt.Publ
 	return nil, ErrNoKey
 }
 
-func (s *DirKeys) read(state KeyState, id, path string) (*crypt.PublicKey, error) {
+func (s *DiskKeys) read(state KeyState, id, path string) (*crypt.PublicKey, error) {
 	info, err := os.Lstat(path)
 	switch {
 	case err != nil:
@@ -113,7 +113,7 @@ func (s *DirKeys) read(state KeyState, id, path string) (*crypt.PublicKey, error
 }
 
 // Put implements [KeyStore].
-func (s *DirKeys) Put(_ context.Context, state KeyState, id string, key *crypt.PublicKey) error {
+func (s *DiskKeys) Put(_ context.Context, state KeyState, id string, key *crypt.PublicKey) error {
 	path, err := s.path(state, id)
 	if err != nil {
 		return err
@@ -129,7 +129,7 @@ func (s *DirKeys) Put(_ context.Context, state KeyState, id string, key *crypt.P
 }
 
 // Delete implements [KeyStore].
-func (s *DirKeys) Delete(_ context.Context, state KeyState, id string) error {
+func (s *DiskKeys) Delete(_ context.Context, state KeyState, id string) error {
 	path, err := s.path(state, id)
 	if err == nil {
 		err = os.Remove(path)
@@ -141,7 +141,7 @@ func (s *DirKeys) Delete(_ context.Context, state KeyState, id string) error {
 }
 
 // List implements [KeyStore].
-func (s *DirKeys) List(_ context.Context, state KeyState) ([]string, error) {
+func (s *DiskKeys) List(_ context.Context, state KeyState) ([]string, error) {
 	entries, err := os.ReadDir(s.dirs[state])
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -157,7 +157,7 @@ func (s *DirKeys) List(_ context.Context, state KeyState) ([]string, error) {
 
 // Revision implements [KeyStore]. On Linux it asks the kernel what has changed.
 // Elsewhere it always reports a change, so each publish checks each holder's file.
-func (s *DirKeys) Revision(context.Context) (uint64, error) {
+func (s *DiskKeys) Revision(context.Context) (uint64, error) {
 	s.watching.Lock()
 	defer s.watching.Unlock()
 	if s.watch.changed(s.dirs[Accepted]) {

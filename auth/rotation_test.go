@@ -28,7 +28,7 @@ func TestHoweverAHoldersKeyGoesTheNextPublishRotates(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
-			keys := must(auth.OpenDirKeys(dir))
+			keys := must(auth.OpenDiskKeys(dir))
 			defer keys.Close()
 			a := newAuthority(auth.AuthorityConfig{Keys: keys, Policy: acceptAll()})
 			var revoked []string
@@ -131,7 +131,7 @@ func TestARestartKeepsTheKeysUnlessTheFileIsInDoubt(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			path, key, keys := filepath.Join(t.TempDir(), "generation"), quickKey(), new(auth.MemoryKeys)
 			start := func() *auth.Authority {
-				return newAuthority(auth.AuthorityConfig{Key: key, Keys: keys, Policy: acceptAll(), Generations: must(auth.OpenFileGenerations(path))})
+				return newAuthority(auth.AuthorityConfig{Key: key, Keys: keys, Policy: acceptAll(), Generations: must(auth.OpenDiskGenerations(path))})
 			}
 			a := start()
 			must(signIn(t, a, newIdentity("m")))
@@ -158,7 +158,7 @@ func TestARestartKeepsTheKeysUnlessTheFileIsInDoubt(t *testing.T) {
 func TestANewerGenerationFormatIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "generation")
 	check(t, os.WriteFile(path, []byte("{\"format\":2}\n"), 0o600))
-	if _, err := auth.OpenFileGenerations(path); err == nil {
+	if _, err := auth.OpenDiskGenerations(path); err == nil {
 		t.Error("it opened")
 	}
 }

@@ -135,6 +135,8 @@ func (a *Authority) stillAccepted(ctx context.Context, r *request) error {
 	key, err := a.keys.Get(ctx, Accepted, r.MinionID)
 	if err == nil && !key.Equal(r.key) {
 		return fmt.Errorf("key of %q was replaced while it signed in", r.MinionID)
+	} else if err == nil {
+		r.key = key // a store keeps its own, so the session need not hold a second
 	}
 	return err
 }

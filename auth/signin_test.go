@@ -22,7 +22,7 @@ import (
 func TestKeyGoesThroughItsStates(t *testing.T) {
 	var outcomes []auth.Outcome
 	a := newAuthority(auth.AuthorityConfig{
-		Keys:     must(auth.OpenDirKeys(t.TempDir())),
+		Keys:     must(auth.OpenDiskKeys(t.TempDir())),
 		OnSignIn: func(_ context.Context, _ auth.Applicant, o auth.Outcome) { outcomes = append(outcomes, o) },
 	})
 	ctx, keys, minion, impostor := t.Context(), a.Keys(), newIdentity("web1"), newIdentity("web1")
@@ -35,12 +35,14 @@ func TestKeyGoesThroughItsStates(t *testing.T) {
 	expect(minion, auth.ErrPending)
 	expect(impostor, auth.ErrRejected)
 	check(t, keys.Accept(ctx, "web1"))
+	check(t, keys.Accept(ctx, "web1"))
 	expect(minion, nil)
 	expect(impostor, auth.ErrRejected)
 	if denied := must(keys.Get(ctx, auth.Denied, "web1")); !denied.Equal(impostor.Key().Public()) {
 		t.Error("the impostor's key is not on file")
 	}
-	check(t, keys.Reject(ctx, "web1", auth.Accepted))
+	check(t, keys.Reject(ctx, "web1"))
+	check(t, keys.Reject(ctx, "web1"))
 	expect(minion, auth.ErrRejected)
 	check(t, keys.Delete(ctx, "web1"))
 	check(t, keys.Seed(ctx, "web1", impostor.Key().Public()))
@@ -146,7 +148,7 @@ func TestAnswersRecordedRequestsOfRealMinions(t *testing.T) {
 
 func TestStrangersCannotFillTheDiskOrNameFiles(t *testing.T) {
 	root := t.TempDir()
-	a := newAuthority(auth.AuthorityConfig{Keys: must(auth.OpenDirKeys(filepath.Join(root, "pki"))), Policy: auth.Policy{MaxPending: 3}})
+	a := newAuthority(auth.AuthorityConfig{Keys: must(auth.OpenDiskKeys(filepath.Join(root, "pki"))), Policy: auth.Policy{MaxPending: 3}})
 	for i, want := range []error{auth.ErrPending, auth.ErrPending, auth.ErrPending, auth.ErrFull} {
 		if _, err := signIn(t, a, newIdentity(fmt.Sprint("m", i))); !errors.Is(err, want) {
 			t.Errorf("key %d: %v", i, err)
@@ -154,7 +156,7 @@ func TestStrangersCannotFillTheDiskOrNameFiles(t *testing.T) {
 	}
 	_, key := rsaKeys()
 	master, _ := rsaKeys()
-	a = newAuthority(auth.AuthorityConfig{Key: master, Keys: must(auth.OpenDirKeys(filepath.Join(root, "pki"))), Policy: acceptAll()})
+	a = newAuthority(auth.AuthorityConfig{Key: master, Keys: must(auth.OpenDiskKeys(filepath.Join(root, "pki"))), Policy: acceptAll()})
 	load := must(must(auth.NewIdentity(auth.IdentityConfig{ID: "m", Key: key})).Begin()).Load()
 	for _, id := range []string{"../../escaped", "..", "", "a\x00"} {
 		if _, err := a.SignIn(t.Context(), with(load, "id", payload.Text(id)), 1); err == nil {
@@ -168,7 +170,7 @@ func TestStrangersCannotFillTheDiskOrNameFiles(t *testing.T) {
 
 func TestADamagedKeyGetsNoReplyAndNamesItsFile(t *testing.T) {
 	dir := t.TempDir()
-	a := newAuthority(auth.AuthorityConfig{Keys: must(auth.OpenDirKeys(dir)), Policy: acceptAll()})
+	a := newAuthority(auth.AuthorityConfig{Keys: must(auth.OpenDiskKeys(dir)), Policy: acceptAll()})
 	path := filepath.Join(dir, "minions", "m")
 	check(t, os.WriteFile(path, []byte("-----BEGIN PUB"), 0o600))
 	if reply, err := a.SignIn(t.Context(), must(newIdentity("m").Begin()).Load(), 1); reply != nil || !strings.Contains(fmt.Sprint(err), path) {

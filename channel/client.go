@@ -30,8 +30,8 @@ type ClientConfig struct {
 	// Syndic subscribes as a syndic, which matters under zmq_filtering.
 	Syndic bool
 
-	// Timeout bounds one request. The default is 60 s.
-	Timeout time.Duration
+	// RequestTimeout bounds one request. The default is 60 s.
+	RequestTimeout time.Duration
 	// SignInTimeout bounds one sign-in. The default is 30 s.
 	SignInTimeout time.Duration
 	// Retry paces [Call], and a subscription that has to sign in.
@@ -92,12 +92,12 @@ func NewClient(cfg ClientConfig) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	cfg.Timeout, cfg.SignInTimeout = cmp.Or(cfg.Timeout, time.Minute), cmp.Or(cfg.SignInTimeout, 30*time.Second)
+	cfg.RequestTimeout, cfg.SignInTimeout = cmp.Or(cfg.RequestTimeout, time.Minute), cmp.Or(cfg.SignInTimeout, 30*time.Second)
 	if cfg.Now == nil {
 		cfg.Now = time.Now
 	}
 	return &Client{
-		cfg: cfg, host: host, requests: requests, log: logs.Limited(logs.OrDiscard(cfg.Transport.Logger)),
+		cfg: cfg, host: host, requests: requests, log: logs.Limited(cfg.Transport.Logger),
 		signing: make(gate.Gate, 1), reading: make(gate.Gate, 1),
 	}, nil
 }

@@ -34,7 +34,7 @@ type FollowConfig struct {
 	// OnJob gets each published load, and should not block. It is required.
 	OnJob func(context.Context, *Client, payload.Raw)
 	// OnDisconnect, if set, follows each OnConnect that succeeded.
-	OnDisconnect func(*Client, error)
+	OnDisconnect func(context.Context, *Client, error)
 	// Logger is told once of each new reason to wait. It is silent if nil.
 	Logger *slog.Logger
 }
@@ -130,7 +130,7 @@ func (f *follower) follow(ctx context.Context, i int) (time.Duration, error) {
 			err = fmt.Errorf("leave %s: %w", master.Addr(), context.Cause(reading))
 		}
 		if f.OnDisconnect != nil {
-			f.OnDisconnect(master, err)
+			f.OnDisconnect(ctx, master, err)
 		}
 		return time.Since(start), err
 	}

@@ -22,9 +22,9 @@ type PublisherConfig struct {
 	Servers []*transport.PublishServer
 	// Signing is Salt's publish_signing_algorithm. The default suits the master's key.
 	Signing crypt.Signing
-	// InsecureUnsigned is Salt's sign_pub_messages: false. Any minion that can
+	// InsecureUnsignedPublishes is Salt's sign_pub_messages: false. Any minion that can
 	// tamper with another's connection can then send it a job.
-	InsecureUnsigned bool
+	InsecureUnsignedPublishes bool
 }
 
 // A Publication is a job on its way to the minions.
@@ -108,7 +108,7 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 func (p *Publisher) seal(load payload.Raw, ticket auth.Ticket) ([]byte, error) {
 	load = new(payload.Builder).Grow(len(load)+20).Copy(load, "serial").Int("serial", int64(ticket.Serial)).Build()
 	sealed := ticket.Fleet.Seal(load, "")
-	if p.cfg.InsecureUnsigned {
+	if p.cfg.InsecureUnsignedPublishes {
 		return newEnvelope("aes", sealed, 0).Build(), nil
 	}
 	ciphertext, _ := sealed.Bytes()
@@ -118,7 +118,7 @@ func (p *Publisher) seal(load payload.Raw, ticket auth.Ticket) ([]byte, error) {
 
 // Identify returns the check of a tcp subscriber's hello, for [transport.PublishConfig].
 func Identify(authority *auth.Authority, logger *slog.Logger) func(hello []byte) (id string, ok bool) {
-	log := logs.Limited(logs.OrDiscard(logger))
+	log := logs.Limited(logger)
 	return func(hello []byte) (id string, ok bool) {
 		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second)
 		defer cancel()

@@ -89,7 +89,7 @@ func (c *Client) exchange(ctx context.Context, g grant, cmd string, fields paylo
 	if err != nil {
 		return nil, "", retry.Mark(fmt.Errorf("seal %s: %w", cmd, err), retry.Permanent)
 	}
-	ctx, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
+	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
 	defer cancel()
 	if reply, err = c.requests.Do(ctx, msg); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", cmd, err)

@@ -58,7 +58,7 @@ func TestOnlyARequestWhoseEveryPartAgreesIsHandled(t *testing.T) {
 }
 
 func TestARecordedRequestHasNoSecondEffect(t *testing.T) {
-	onEveryTransport(t, func(cfg *ServerConfig) { cfg.MaxAge = 10 * time.Minute }, func(t *testing.T, r *rig) {
+	onEveryTransport(t, func(cfg *ServerConfig) { cfg.MaxRequestAge = 10 * time.Minute }, func(t *testing.T, r *rig) {
 		c, nonce := r.client("m"), crypt.NewNonce()
 		g := must(c.grant(t.Context()))
 		msg := must(c.seal(g, "act", nil, nonce))
@@ -170,7 +170,7 @@ func TestSignedRequests(t *testing.T) {
 }
 
 func TestASlowClockIsNamedAndDoesNotSpin(t *testing.T) {
-	onEveryTransport(t, func(cfg *ServerConfig) { cfg.MaxAge = time.Minute }, func(t *testing.T, r *rig) {
+	onEveryTransport(t, func(cfg *ServerConfig) { cfg.MaxRequestAge = time.Minute }, func(t *testing.T, r *rig) {
 		mended := time.Now().Add(5 * time.Minute)
 		var last error
 		c := r.client("m", func(cfg *ClientConfig) {
@@ -256,4 +256,22 @@ func BenchmarkRequest(b *testing.B) {
 	for b.Loop() {
 		must(c.Do(b.Context(), "act", fields))
 	}
+}
+
+func TestACallWhoseResultDoesNotFitIsNotRepeated(t *testing.T) {
+	calls := 0
+	count := Handle(func(context.Context, string, struct{}) (string, error) { calls++; return "text", nil })
+	onEveryTransport(t, func(cfg *ServerConfig) { cfg.Sealed["count"] = count }, func(t *testing.T, r *rig) {
+		c := r.client("m")
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		calls = 0
+		err := retry.Do(ctx, retry.Policy{}, func(ctx context.Context) error {
+			_, err := Call[int](ctx, c, "count", struct{}{})
+			return err
+		})
+		if _, misfit := errors.AsType[*payload.TypeError](err); !misfit || calls != 1 {
+			t.Errorf("%d calls, and %v", calls, err)
+		}
+	})
 }

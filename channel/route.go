@@ -89,7 +89,7 @@ func (*RemoteError) RetryClass() retry.Class { return retry.Permanent }
 func Call[Out any](ctx context.Context, c *Client, cmd string, in any) (out Out, err error) {
 	data, err := payload.Marshal(in)
 	if err != nil {
-		return out, err
+		return out, retry.Mark(err, retry.Permanent)
 	}
 	var reply payload.Raw
 	err = retry.Do(ctx, c.cfg.Retry, func(ctx context.Context) (err error) {
@@ -107,5 +107,5 @@ func Call[Out any](ctx context.Context, c *Client, cmd string, in any) (out Out,
 		return out, fmt.Errorf("%s to %s: %w", cmd, c.cfg.Addr, ErrUnknownCommand)
 	}
 	err = result.Decode(&out)
-	return out, err
+	return out, retry.Mark(err, retry.Permanent) // the command has run
 }

@@ -27,9 +27,9 @@ type ServerConfig struct {
 	Sealed map[string]Route
 	Clear  map[string]Handler
 
-	// MaxAge is Salt's request_server_ttl: a request that its minion dated further
+	// MaxRequestAge is Salt's request_server_ttl: a request that its minion dated further
 	// back is refused. It needs clocks that agree, so the default is no limit.
-	MaxAge time.Duration
+	MaxRequestAge time.Duration
 	// RequireSignatures is Salt's require_minion_sign_messages, and DropBadSignatures
 	// its drop_messages_signature_fail. Without the latter a bad signature is logged.
 	RequireSignatures, DropBadSignatures bool
@@ -74,10 +74,10 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 		}
 	}
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
-	s := &Server{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
+	s := &Server{cfg: cfg, log: logs.Limited(cfg.Logger)}
 	s.intake = make(chan struct{}, cmp.Or(max(cfg.Intake, 0), 256))
 	s.signers = make(gate.Gate, cfg.Authority.Workers())
-	s.replays.window = max(replayWindow, cfg.MaxAge)
+	s.replays.window = max(replayWindow, cfg.MaxRequestAge)
 	return s, nil
 }
 

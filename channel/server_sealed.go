@@ -63,7 +63,7 @@ func (s *Server) prove(ctx context.Context, e *envelope) (p proven, err error) {
 	if err := p.session.CheckToken(p.token); err != nil {
 		return p, refusal{err}
 	}
-	if s.cfg.MaxAge > 0 && e.version >= auth.Version && p.sent < time.Now().Add(-s.cfg.MaxAge).Unix() {
+	if s.cfg.MaxRequestAge > 0 && e.version >= auth.Version && p.sent < time.Now().Add(-s.cfg.MaxRequestAge).Unix() {
 		return p, refusal{fmt.Errorf("request of %q is dated %s, beyond request_server_ttl: it is a replay, or a clock is wrong",
 			p.id, time.Unix(p.sent, 0).UTC().Format(time.RFC3339))}
 	}

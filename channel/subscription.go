@@ -222,7 +222,7 @@ func (s *Subscription) signIn(ctx context.Context, stale grant) error {
 		if err = s.signIns.Next(ctx, err); err != nil {
 			return err
 		}
-		for s.lost == nil && c.inbox.size < maxHeldBytes && ctx.Err() == nil && s.link.Ready() {
+		for s.lost == nil && c.inbox.size < maxHeldBytes && ctx.Err() == nil && s.link.Buffered() {
 			s.receive(ctx)
 		}
 		c.expire(stale)

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
-	"strconv"
 	"sync/atomic"
 	"time"
 
@@ -21,6 +19,9 @@ import (
 // Backend is a way to reach a master. It is safe for concurrent use. Refusals are
 // the errors of package job. An error after which the request may have taken
 // effect has the class [retry.Unknown].
+//
+// A back end with its own way to wait for a runner adds the method Runner, with the
+// signature of [Client.Runner], which then calls it. A wrapper should pass it on.
 type Backend interface {
 	// Publish sends a job at most once, and does not wait for its returns.
 	Publish(ctx context.Context, r job.Request) (job.Receipt, error)
@@ -68,7 +69,7 @@ type Hooks struct {
 // Stats counts a client's work.
 type Stats struct {
 	// Watching is the number of jobs that are followed now.
-	Watching int64
+	Watching int
 	// Published leaves out the Probes, which ask minions whether they still run a job.
 	Published, Probes uint64
 	// Recovered counts the returns that came from the job cache.
@@ -82,10 +83,7 @@ type Client struct {
 	cfg     Config
 	log     *slog.Logger
 	jids    job.IDSource
-	// jidSuffix has the form of Salt's unique_jid. Without it, programs that publish in
-	// the same microsecond would share a jid, and minions would drop the second job.
-	jidSuffix string
-	backlog   backlog
+	backlog backlog
 
 	watching                     atomic.Int64
 	published, probes, recovered atomic.Uint64
@@ -103,8 +101,7 @@ func New(backend Backend, cfg Config) (*Client, error) {
 	cfg.GatherTimeout = cmp.Or(cfg.GatherTimeout, 10*time.Second)
 	cfg.SyndicWait = cmp.Or(cfg.SyndicWait, 5*time.Second)
 	cfg.MaxOutage = cmp.Or(cfg.MaxOutage, time.Minute)
-	suffix := "_" + strconv.Itoa(100_000_000+rand.IntN(900_000_000))
-	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger), jidSuffix: suffix}, nil
+	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger), jids: job.IDSource{Unique: true}}, nil
 }
 
 // Backend returns the way to the master, which also has its events and its job cache.
@@ -120,7 +117,7 @@ func (c *Client) Close() error {
 
 // Stats returns the client's counters.
 func (c *Client) Stats() Stats {
-	return Stats{c.watching.Load(), c.published.Load(), c.probes.Load(), c.recovered.Load()}
+	return Stats{int(c.watching.Load()), c.published.Load(), c.probes.Load(), c.recovered.Load()}
 }
 
 // Publish sends a job and does not follow it. It has the errors of [Client.Start].
@@ -169,7 +166,7 @@ func (c *Client) Attach(ctx context.Context, jid string) (*Run, error) {
 func (c *Client) complete(r job.Request) job.Request {
 	r.Auth, r.Timeout = cmp.Or(r.Auth, c.cfg.Auth), cmp.Or(r.Timeout, c.cfg.Timeout)
 	if r.JID == "" {
-		r.JID = c.jids.Next() + c.jidSuffix
+		r.JID = c.jids.Next()
 	}
 	return r
 }

@@ -244,7 +244,7 @@ func TestLoadConfig(t *testing.T) {
 	write("\ufeffret_port: 5506\r\ntransport: TCP\r\ntimeout: 7\r\norder_masters: yes\r\nipc_mode: tcp\r\nreactor: [{a: [b]}]\r\n")
 	local, err := client.LoadConfig(dir, nil)
 	if err != nil || local.Addr != "127.0.0.1:5506" || local.Transport.Protocol.Name() != "tcp" || !local.OrderMasters ||
-		local.Bus.Pub != "127.0.0.1:4512" || local.Client.Timeout != 7*time.Second {
+		local.Events.Address.Pub != "127.0.0.1:4512" || local.Client.Timeout != 7*time.Second {
 		t.Errorf("got %+v, %v", local, err)
 	}
 	write("timeout: soon\n")

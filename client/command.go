@@ -52,7 +52,6 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 				continue
 			}
 		}
-		from, _ := e.Data.Get("cmd").Text()
 		switch {
 		case errors.Is(err, event.ErrGap):
 			if data := c.storedRunner(ctx, jid); data != nil {
@@ -60,7 +59,7 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 			}
 		case err != nil:
 			return job.Return{}, &UnknownError{JID: jid, Err: err}
-		case e.Tag == "salt/run/"+jid+"/ret" && from != "_minion_event":
+		case e.Tag == "salt/run/"+jid+"/ret" && !e.FromMinion():
 			return c.wholeRunner(ctx, cmd, jid, e.Data)
 		}
 	}

@@ -15,7 +15,7 @@
 // [Client.Start] chooses the jid, listens, and then publishes, at most once.
 // [Results] streams the outcomes and [Collect] gathers them. [Client.StartBatch]
 // and [Client.StartSubset] spare part of the fleet, and [Client.Attach] follows a
-// job that is already under way. Read the results of states into a [StateRun].
+// job that is already under way. Read the results of states into a [job.StateRun].
 //
 // A minion that is quiet for the request's Timeout is asked whether it still runs
 // the job, and is waited for as long as it does. The context sets the deadline.

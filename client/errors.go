@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -14,7 +15,7 @@ var (
 	// ErrSilent reports a minion that did not return. It may have run the job.
 	ErrSilent = errors.New("did not return")
 	// ErrNoKey reports an id for which the master has no key that suits the request.
-	ErrNoKey = errors.New("no such key on the master")
+	ErrNoKey = auth.ErrNoKey
 	// ErrSkipped reports a minion that a batch never sent the job to.
 	ErrSkipped = errors.New("was not sent the job")
 	// ErrTrimmed reports a value that was too large for the bus, and that the job cache did not give.

@@ -41,6 +41,21 @@ func Example() {
 	// web1 says hello
 }
 
+func ExampleCollect() {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	c, err := client.New(masterWithMinion(ctx, "web1"), client.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	run, err := c.Start(ctx, job.Request{Target: target.Glob("*"), Fun: "test.ping"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	fmt.Println(client.Collect[bool](ctx, run))
+	// Output: map[web1:true] <nil>
+}
+
 // This is how to reach the Salt master on this host.
 func ExampleOpen() {
 	cfg, err := client.LoadConfig("/etc/salt", nil)
@@ -52,7 +67,7 @@ func ExampleOpen() {
 		log.Fatal(err)
 	}
 	defer c.Close()
-	fmt.Println(c.Keys(context.Background()))
+	fmt.Println(c.ListKeys(context.Background()))
 }
 
 func masterWithMinion(ctx context.Context, id string) *master.Master {

@@ -3,12 +3,14 @@ package client
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // KeyList has the ids of a master's keys, by state.
@@ -26,19 +28,22 @@ type KeyPair struct {
 	Private string `json:"priv"`
 }
 
-// String leaves out the private key.
-func (k KeyPair) String() string { return k.Public }
+// Format prints only the public key.
+func (k KeyPair) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, k.Public) }
+
+// LogValue hides the private key from log/slog.
+func (k KeyPair) LogValue() slog.Value { return slog.StringValue(k.Public) }
 
 func (c *Client) wheelInto(ctx context.Context, result any, fun string, kwargs map[string]any) error {
 	r, err := c.Wheel(ctx, job.Command{Fun: fun, Kwargs: kwargs})
 	if err != nil {
 		return err
 	}
-	return r.Value.Decode(result)
+	return retry.Mark(r.Value.Decode(result), retry.Permanent) // the function has run
 }
 
-// Keys lists the minions' keys.
-func (c *Client) Keys(ctx context.Context) (KeyList, error) {
+// ListKeys lists the minions' keys.
+func (c *Client) ListKeys(ctx context.Context) (KeyList, error) {
 	var list KeyList
 	err := c.wheelInto(ctx, &list, "key.list_all", nil)
 	return list, err
@@ -67,7 +72,7 @@ func (c *Client) DeleteKey(ctx context.Context, id string) error {
 
 // changeKey lists the keys first, since Salt reports success for one that is not there.
 func (c *Client) changeKey(ctx context.Context, fun, id string, choose func(has KeyList) (from KeyList, done bool)) error {
-	all, err := c.Keys(ctx)
+	all, err := c.ListKeys(ctx)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,10 @@ func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, error) {
 	if err != nil {
 		return LocalConfig{}, err
 	}
+	events, err := event.LoadConfig(dir, logger)
+	if err != nil {
+		return LocalConfig{}, err
+	}
 	host := strings.Trim(c.String("interface", "0.0.0.0"), "[]")
 	switch host {
 	case "0.0.0.0":
@@ -29,8 +33,8 @@ func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, error) {
 	local := LocalConfig{
 		Addr:      net.JoinHostPort(host, strconv.Itoa(c.Int("ret_port", 4506))),
 		Transport: transport.ClientConfig{Protocol: links.Protocol(c, links.Name(c)), Logger: logger},
-		Bus:       links.MasterBus(c), Events: event.ClientConfig{Logger: logger},
-		CacheDir: c.CacheDir(), HashType: c.HashType(), Owner: c.String("user", ""),
+		Events:    events,
+		CacheDir:  c.CacheDir(), HashType: c.HashType(), Owner: c.String("user", ""),
 		OrderMasters: c.Bool("order_masters", false) || c.Saltwire().Has("syndics"),
 		Nodegroups:   c.Nodegroups(), ExternalAuth: c.Raw("external_auth"),
 	}

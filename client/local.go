@@ -31,12 +31,11 @@ type LocalConfig struct {
 	Transport transport.ClientConfig
 	// RequestTimeout bounds that wait and the master's answer together. The default is a minute.
 	RequestTimeout time.Duration
-	// Bus and Events are those of [event.NewClient].
-	Bus    event.Address
+	// Events says where the master's bus is.
 	Events event.ClientConfig
 	// CacheDir has the users' keys, the tokens and the job cache. The default is /var/cache/salt/master.
 	CacheDir string
-	// HashType is the master's hash_type.
+	// HashType is the master's hash_type. The default is sha256.
 	HashType string
 	// Owner is the user that the master runs as, whose key root reads too. The default is root.
 	Owner string
@@ -45,7 +44,7 @@ type LocalConfig struct {
 	Nodegroups   target.Nodegroups
 	// ExternalAuth is the master's external_auth. It gives tokens their Permissions, which Salt leaves out.
 	ExternalAuth payload.Raw
-	// Client configures the client that [Open] returns.
+	// Client configures the client that [Open] returns. Its Logger is the default of the two above.
 	Client Config
 }
 
@@ -80,7 +79,8 @@ type Local struct {
 // NewLocal returns a back end that connects when it is first used.
 func NewLocal(cfg LocalConfig) (*Local, error) {
 	cfg.Addr, cfg.CacheDir = cmp.Or(cfg.Addr, "127.0.0.1:4506"), cmp.Or(cfg.CacheDir, "/var/cache/salt/master")
-	cfg.Bus, cfg.Owner = cmp.Or(cfg.Bus, event.MasterAddress("")), cmp.Or(cfg.Owner, "root")
+	cfg.Owner = cmp.Or(cfg.Owner, "root")
+	cfg.Transport.Logger, cfg.Events.Logger = cmp.Or(cfg.Transport.Logger, cfg.Client.Logger), cmp.Or(cfg.Events.Logger, cfg.Client.Logger)
 	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, time.Minute)
 	if cfg.Transport.Protocol == nil {
 		cfg.Transport.Protocol = zeromq.Protocol()
@@ -89,7 +89,7 @@ func NewLocal(cfg LocalConfig) (*Local, error) {
 	var errs [4]error
 	l.quick, errs[0] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
 	l.slow, errs[1] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
-	l.bus, errs[2] = event.NewClient(cfg.Bus, cfg.Events)
+	l.bus, errs[2] = event.NewClient(cfg.Events)
 	l.jobs, errs[3] = store.NewDiskJobs(cfg.CacheDir, cfg.HashType)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err

@@ -59,9 +59,9 @@ func absent(id string, why error) outcome {
 // Results yields one result for each minion that was expected or that answered:
 // returns as they arrive, and then the rest. Use payload.Raw as T to leave values encoded.
 //
-// An error comes last, with a zero Result. It is [ErrNoAnswer], or says why the wait
-// was cut short: ctx ended, or the master stayed away ([ErrUnreachable]). The run
-// is closed when the loop ends.
+// An error comes last, with a zero Result. It is [ErrNoAnswer], or an [*UnknownError] that
+// says why the wait was cut short: ctx ended, or the master stayed away ([ErrUnreachable]).
+// The run is closed when the loop ends.
 func Results[T any](ctx context.Context, run *Run) iter.Seq2[Result[T], error] {
 	return func(yield func(Result[T], error) bool) {
 		if run.read.Swap(true) {

@@ -67,7 +67,7 @@ func TestCloseEndsOnlyTheBackEndThatOpenMade(t *testing.T) {
 		ct.Check(t, s.Close())
 		ct.Check(t, s.WaitFor(t.Context(), "web1"))
 	})
-	c := ct.Must(client.Open(client.LocalConfig{Bus: event.MasterAddress(t.TempDir()), CacheDir: t.TempDir()}))
+	c := ct.Must(client.Open(client.LocalConfig{Events: event.ClientConfig{Address: event.MasterAddress(t.TempDir())}, CacheDir: t.TempDir()}))
 	ct.Check(t, c.Close())
 	if _, err := c.Backend().Subscribe(t.Context()); !errors.Is(err, event.ErrClosed) {
 		t.Errorf("got %v", err)

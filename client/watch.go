@@ -191,12 +191,12 @@ var errWake = errors.New("a timer is due")
 
 // next prefers what has arrived to any deadline, so that a slow reader makes no minion silent.
 func (w *watch) next(ctx context.Context, wake time.Time) (event.Event, error) {
-	if !w.sub.Ready() {
+	if !w.sub.Buffered() {
 		wait, cancel := context.WithDeadline(ctx, wake)
 		defer cancel()
 		if e, err := w.sub.Next(wait); err == nil || !errors.Is(err, wait.Err()) {
 			return e, err
-		} else if !w.sub.Ready() {
+		} else if !w.sub.Buffered() {
 			return e, errWake
 		}
 	}
@@ -227,15 +227,16 @@ func (w *watch) finish(cause error) error {
 }
 
 func (w *watch) take(ctx context.Context, e event.Event) {
-	cmd, _ := e.Data.Get("cmd").Text()
-	if strings.HasPrefix(e.Tag, "syndic/") && cmd != "_minion_event" {
+	if e.FromMinion() {
+		return
+	}
+	if strings.HasPrefix(e.Tag, "syndic/") {
 		w.takeSyndic(ctx, e)
 		return
 	}
 	jid, rest, _ := strings.Cut(strings.TrimPrefix(e.Tag, "salt/job/"), "/")
 	id, isReturn := strings.CutPrefix(rest, "ret/")
 	switch {
-	case cmd == "_minion_event": // a minion chose the tag
 	case jid != w.request.JID:
 		if isReturn && w.isProbe(jid) {
 			w.takeAnswer(id, e.Data.Get("return"))

@@ -12,6 +12,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"log/slog"
 	"slices"
 
@@ -143,16 +144,21 @@ func (c *Cipher) appendEncrypted(dst []byte, prefix string, body []byte) []byte 
 	iv := dst[start:]
 	rand.Read(iv)
 	dst = pad(append(append(dst, prefix...), body...), size)
-	text := dst[start+aes.BlockSize:]
-	cipher.NewCBCEncrypter(c.block, iv).CryptBlocks(text, text)
-	return c.appendMAC(dst, dst[start:])
-}
-
-func (c *Cipher) appendMAC(dst, data []byte) []byte {
-	mac := hmac.New(sha256.New, c.key[cbcKeySize:])
-	mac.Write(data)
+	// CBC and SHA-256 each wait for their own last block. Given a little of each in turn,
+	// with the MAC a step behind, a processor works on both at once.
+	cbc, mac := cipher.NewCBCEncrypter(c.block, iv), c.newMAC()
+	sealed, ready := dst[start:], aes.BlockSize
+	for done := 0; done < len(sealed); {
+		end := min(done+2*sha256.BlockSize, len(sealed))
+		cbc.CryptBlocks(sealed[ready:end], sealed[ready:end])
+		step := sealed[done:min(done+sha256.BlockSize, end)]
+		mac.Write(step)
+		ready, done = end, done+len(step)
+	}
 	return mac.Sum(dst)
 }
+
+func (c *Cipher) newMAC() hash.Hash { return hmac.New(sha256.New, c.key[cbcKeySize:]) }
 
 // Decrypt reverses [Cipher.Encrypt]. It leaves the ciphertext as it is.
 func (c *Cipher) Decrypt(ciphertext []byte) ([]byte, error) { return c.decrypt(ciphertext, false) }
@@ -167,7 +173,11 @@ func (c *Cipher) decrypt(ciphertext []byte, inPlace bool) ([]byte, error) {
 		return plain, nil
 	}
 	end := len(ciphertext) - sha256.Size
-	if end < aes.BlockSize || !hmac.Equal(c.appendMAC(nil, ciphertext[:end]), ciphertext[end:]) {
+	if end < aes.BlockSize {
+		return nil, ErrDecrypt
+	}
+	mac := c.newMAC()
+	if mac.Write(ciphertext[:end]); !hmac.Equal(mac.Sum(nil), ciphertext[end:]) {
 		return nil, ErrDecrypt
 	}
 	text := ciphertext[aes.BlockSize:end:end]

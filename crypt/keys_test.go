@@ -39,9 +39,9 @@ func TestKeysSurviveTheirFiles(t *testing.T) {
 
 func TestALockedKeyNeedsItsPassphrase(t *testing.T) {
 	locked := must(vectorKey().PEM("sesame"))
-	for passphrase, want := range map[string]error{"sesame": nil, "": ErrPassphrase, "wrong": ErrPassphrase} {
+	for passphrase, want := range map[Passphrase]error{"sesame": nil, "": ErrPassphrase, "wrong": ErrPassphrase} {
 		if _, err := ParsePrivateKey(locked, passphrase); !errors.Is(err, want) {
-			t.Errorf("with %q: %v", passphrase, err)
+			t.Errorf("with %q: %v", string(passphrase), err)
 		}
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/asn1"
+	"encoding/json"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -18,6 +19,18 @@ import (
 
 // ErrPassphrase means that a private key's passphrase is missing or wrong.
 var ErrPassphrase = errors.New("the key's passphrase is missing or wrong")
+
+// A Passphrase protects a private key's file. Printing or logging it never shows it.
+type Passphrase string
+
+// Format prints a placeholder.
+func (Passphrase) Format(f fmt.State, _ rune) { _, _ = fmt.Fprint(f, "(passphrase)") }
+
+// MarshalJSON writes the placeholder too, since log/slog uses it for the fields of a struct.
+func (p Passphrase) MarshalJSON() ([]byte, error) { return json.Marshal(fmt.Sprint(p)) }
+
+// LogValue hides the passphrase from log/slog.
+func (p Passphrase) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(p)) }
 
 // PrivateKey is a master's or minion's key pair. It is safe for concurrent use.
 type PrivateKey struct {
@@ -66,7 +79,7 @@ func newPrivateKey(key any) (*PrivateKey, error) {
 }
 
 // ParsePrivateKey reads a PKCS #1 or PKCS #8 PEM. The passphrase counts only if the key is encrypted.
-func ParsePrivateKey(text []byte, passphrase string) (*PrivateKey, error) {
+func ParsePrivateKey(text []byte, passphrase Passphrase) (*PrivateKey, error) {
 	block, err := decodePEM(text)
 	if err != nil {
 		return nil, err
@@ -74,7 +87,7 @@ func ParsePrivateKey(text []byte, passphrase string) (*PrivateKey, error) {
 	der, encrypted := block.Bytes, true
 	switch {
 	case block.Type == encryptedKeyType:
-		der, err = decryptPKCS8(der, passphrase)
+		der, err = decryptPKCS8(der, string(passphrase))
 	case block.Headers["DEK-Info"] != "":
 		der, err = x509.DecryptPEMBlock(block, []byte(passphrase)) //nolint:staticcheck // Salt writes RSA keys in this form
 		if errors.Is(err, x509.IncorrectPasswordError) {
@@ -112,7 +125,7 @@ func isSequence(der []byte) bool {
 }
 
 // PEM returns the key in a form that Salt reads, encrypted unless the passphrase is empty.
-func (k *PrivateKey) PEM(passphrase string) ([]byte, error) {
+func (k *PrivateKey) PEM(passphrase Passphrase) ([]byte, error) {
 	if key, ok := k.signer.(*rsa.PrivateKey); ok && passphrase == "" {
 		return pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)}), nil
 	}
@@ -120,7 +133,7 @@ func (k *PrivateKey) PEM(passphrase string) ([]byte, error) {
 	der, err := mldsax509.MarshalPKCS8PrivateKey(k.signer)
 	if err == nil && passphrase != "" {
 		blockType = encryptedKeyType
-		der, err = encryptPKCS8(der, passphrase)
+		der, err = encryptPKCS8(der, string(passphrase))
 	}
 	if err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package event
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,8 @@ import (
 
 // ClientConfig configures a Client. The zero value is ready.
 type ClientConfig struct {
+	// Address is where the bus is. The default is that of a master with Salt's defaults.
+	Address Address
 	// Framing is that of the pull socket. By default the first Fire on each
 	// connection finds it out, with probe events under saltwire/probe/ that
 	// reactors and Salt's own readers can see. Set it to send none, or if the pub
@@ -38,7 +41,6 @@ type ClientConfig struct {
 // release. All of its subscriptions share one connection. It is safe for
 // concurrent use.
 type Client struct {
-	addr   Address
 	config ClientConfig
 	log    *slog.Logger
 	bus    *Bus
@@ -54,9 +56,10 @@ type Client struct {
 	writer *writer
 }
 
-// NewClient returns a client of the bus at addr. It connects when it is first used.
-func NewClient(addr Address, cfg ClientConfig) (*Client, error) {
-	if err := addr.check(); err != nil {
+// NewClient returns a client of a bus. It connects when it is first used.
+func NewClient(cfg ClientConfig) (*Client, error) {
+	cfg.Address = cmp.Or(cfg.Address, MasterAddress(""))
+	if err := cfg.Address.check(); err != nil {
 		return nil, err
 	}
 	if cfg.Framing > Prefixed {
@@ -66,7 +69,7 @@ func NewClient(addr Address, cfg ClientConfig) (*Client, error) {
 		cfg.Dial = new(net.Dialer).DialContext
 	}
 	c := &Client{
-		addr: addr, config: cfg, log: logs.Limited(cfg.Logger),
+		config: cfg, log: logs.Limited(cfg.Logger),
 		bus:     NewBus(BusConfig{QueueBytes: cfg.QueueBytes}),
 		reading: make(gate.Gate, 1), firing: make(gate.Gate, 1),
 	}
@@ -115,13 +118,13 @@ func (c *Client) bound(ctx context.Context) (context.Context, func()) {
 
 func (c *Client) transport() transport.ClientConfig {
 	dial := func(ctx context.Context, _, addr string) (net.Conn, error) {
-		return c.config.Dial(ctx, c.addr.Network, addr)
+		return c.config.Dial(ctx, c.config.Address.Network, addr)
 	}
 	return transport.ClientConfig{Protocol: busProtocol{}, Dial: dial, Logger: c.config.Logger, Limits: c.config.Limits}
 }
 
 func (c *Client) openPub(ctx context.Context) (*transport.Subscription, error) {
-	return transport.Subscribe(ctx, c.addr.Pub, transport.SubscribeConfig{ClientConfig: c.transport()})
+	return transport.Subscribe(ctx, c.config.Address.Pub, transport.SubscribeConfig{ClientConfig: c.transport()})
 }
 
 // connect returns a new connection for start, or nil if there is one already.
@@ -140,7 +143,7 @@ func (c *Client) connect(ctx context.Context) (*transport.Subscription, error) {
 		return nil, err
 	}
 	if c.connected = true; c.lost != nil {
-		c.log.Info("the event bus is back", "bus", c.addr.Pub)
+		c.log.Info("the event bus is back", "bus", c.config.Address.Pub)
 		c.bus.Gap(c.lost)
 	}
 	return feed, nil
@@ -161,7 +164,7 @@ func (c *Client) read(feed *transport.Subscription) error {
 			return err
 		}
 		if e, err := decode(body); err != nil {
-			c.log.Warn("skipped an event", "bus", c.addr.Pub, "error", err)
+			c.log.Warn("skipped an event", "bus", c.config.Address.Pub, "error", err)
 		} else if !strings.HasPrefix(e.Tag, probePrefix) {
 			_ = c.bus.publish(e) // it fails only after Close, which ends this loop
 		}
@@ -176,7 +179,7 @@ func (c *Client) reconnect(cause error) {
 	c.connected, c.lost = false, cause
 	c.reading.Leave()
 	if c.ctx.Err() == nil {
-		c.log.Warn("lost the event bus", "bus", c.addr.Pub, "error", cause)
+		c.log.Warn("lost the event bus", "bus", c.config.Address.Pub, "error", cause)
 	}
 	for loop := c.config.Retry.Loop(); cause != nil && !errors.Is(cause, ErrClosed); {
 		cause = c.retry(loop.Next(c.ctx, cause))

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 
 	"github.com/saltwire/saltwire/event"
 )
@@ -24,7 +26,7 @@ func ExampleClient() {
 	}
 	go func() { _ = server.Serve(ctx, listeners) }()
 
-	client, err := event.NewClient(listeners.Address(), event.ClientConfig{})
+	client, err := event.NewClient(event.ClientConfig{Address: listeners.Address()})
 	if err != nil {
 		log.Fatal(err)
 	}
@@ -107,4 +109,17 @@ func ExampleRedact() {
 	}
 	fmt.Println(event.Redact(refused).Data)
 	// Output: {"fun":"cmd.run","key":"REDACTED"}
+}
+
+func ExampleLoadConfig() {
+	dir, err := os.MkdirTemp("", "salt")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer os.RemoveAll(dir)
+	_ = os.WriteFile(filepath.Join(dir, "master"), []byte("ipc_mode: tcp\ntcp_master_pub_port: 5512\n"), 0o600)
+
+	cfg, err := event.LoadConfig(dir, nil) // then event.NewClient(cfg)
+	fmt.Println(cfg.Address.Pub, cfg.Address.Pull, err)
+	// Output: 127.0.0.1:5512 127.0.0.1:4513 <nil>
 }

@@ -90,7 +90,7 @@ func (c *Client) newWriter(framing Framing) (*writer, error) {
 		dialed = true
 		return dial(ctx, network, addr)
 	}
-	client, err := transport.NewRequestClient(c.addr.Pull, cfg)
+	client, err := transport.NewRequestClient(c.config.Address.Pull, cfg)
 	if err != nil {
 		return nil, retry.Mark(err, retry.Permanent)
 	}
@@ -142,7 +142,7 @@ func (c *Client) probe(ctx context.Context) (found *writer, err error) {
 			return writers[framing-Bare], nil
 		}
 	}
-	return nil, fmt.Errorf("fire at %s: no probe came back on %s; the daemon is stalled, or these are sockets of two buses", c.addr.Pull, c.addr.Pub)
+	return nil, fmt.Errorf("fire at %s: no probe came back on %s; the daemon is stalled, or these are sockets of two buses", c.config.Address.Pull, c.config.Address.Pub)
 }
 
 // awaitProbe returns the framing of the first probe under tag, or zero after wait.

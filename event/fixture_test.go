@@ -102,7 +102,8 @@ func startServer(t testing.TB, bus *Bus, cfg ServerConfig, ln Listeners) (server
 }
 
 func newClient(t testing.TB, addr Address, cfg ClientConfig) *Client {
-	c := must(NewClient(addr, cfg))
+	cfg.Address = addr
+	c := must(NewClient(cfg))
 	t.Cleanup(func() { c.Close() })
 	return c
 }

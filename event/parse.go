@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -21,7 +20,7 @@ var trimmedValue = payload.Text(Trimmed)
 func Parse(e Event) (Typed, error) {
 	var typed Typed
 	var err error
-	if e.text("cmd") == "_minion_event" {
+	if e.FromMinion() {
 		typed, err = parseFromMinion(e)
 	} else {
 		typed, err = parseFromMaster(e)
@@ -32,10 +31,11 @@ func Parse(e Event) (Typed, error) {
 	return typed, nil
 }
 
-func (e Event) text(key string) string { return textOf(e.Data, key) }
+// FromMinion reports whether a minion sent the event, and so chose its tag.
+func (e Event) FromMinion() bool { return e.text("cmd") == "_minion_event" }
 
-func textOf(data payload.Raw, key string) string {
-	s, _ := data.Get(key).Text()
+func (e Event) text(key string) string {
+	s, _ := e.Data.Get(key).Text()
 	return s
 }
 
@@ -60,11 +60,11 @@ func jobTag(tag string) (family, jid, rest string) {
 func parseFromMaster(e Event) (Typed, error) {
 	switch e.Tag {
 	case "salt/auth":
-		a := Auth{Event: e, Minion: e.text("id"), Action: e.text("act"), PublicKey: e.text("pub")}
-		a.Accepted = a.Action == "accept" && e.Data.Get("result").Truthy()
+		a := Auth{Event: e, Minion: e.text("id"), Action: Action(e.text("act")), PublicKey: e.text("pub")}
+		a.Accepted = a.Action == ActionAccept && e.Data.Get("result").Truthy()
 		return a, need("id", a.Minion)
 	case "salt/key":
-		k := Key{Event: e, Minion: e.text("id"), Action: e.text("act")}
+		k := Key{Event: e, Minion: e.text("id"), Action: Action(e.text("act"))}
 		return k, need("id", k.Minion)
 	case "salt/presence/present":
 		return Presence{Event: e, Present: e.Data.Get("present").Strings()}, e.whole("present")
@@ -116,7 +116,7 @@ func parseRunner(e Event, jid, stage string, wheel bool) Runner {
 		prefix = "wheel."
 	}
 	return Runner{
-		Event: e, JID: jid, Wheel: wheel, Stage: stage,
+		Event: e, JID: jid, Wheel: wheel, Stage: Stage(stage),
 		Fun: strings.TrimPrefix(e.text("fun"), prefix), User: e.text("user"), Args: e.Data.Get("fun_args"),
 		Value: e.Data.Get("return"), Success: e.Data.Get("success").Truthy(),
 	}
@@ -142,23 +142,9 @@ func parseFromMinion(e Event) (Typed, error) {
 	case (family == "minion" || family == "syndic") && e.Tag == "salt/"+family+"/"+id+"/start":
 		return Start{Event: e, Minion: id, Syndic: family == "syndic", Grains: e.Data.Get("grains")}, nil
 	case family == "job" && strings.HasPrefix(rest, "prog/"), family == "state_result":
-		return parseState(State{Event: e, JID: jid, Minion: id}, value)
+		state, err := job.ParseState(value.Get("ret"))
+		total, _ := value.Get("len").Int()
+		return State{Event: e, JID: jid, Minion: id, State: state, Total: int(total)}, err
 	}
 	return MinionEvent{Event: e, Minion: id, Value: value}, nil
-}
-
-func parseState(s State, value payload.Raw) (Typed, error) {
-	ret := value.Get("ret")
-	result := ret.Get("result")
-	if result == nil {
-		return nil, need("state result", "")
-	}
-	s.ID, s.Name, s.SLS = textOf(ret, "__id__"), textOf(ret, "name"), textOf(ret, "__sls__")
-	s.Pending, s.Failed = result.IsNil(), !result.IsNil() && !result.Truthy()
-	s.Comment, s.Changes = strings.Join(ret.Get("comment").Strings(), "\n"), ret.Get("changes")
-	number, _ := ret.Get("__run_num__").Int()
-	total, _ := value.Get("len").Int()
-	millis, _ := ret.Get("duration").Float()
-	s.Number, s.Total, s.Duration = int(number), int(total), time.Duration(millis*float64(time.Millisecond))
-	return s, nil
 }

@@ -80,8 +80,8 @@ func (s *Subscription) Next(ctx context.Context) (Event, error) {
 	return Event{}, ctx.Err()
 }
 
-// Ready reports whether Next would return without waiting.
-func (s *Subscription) Ready() bool {
+// Buffered reports whether Next would return without waiting.
+func (s *Subscription) Buffered() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.head < len(s.queue) || s.err != nil

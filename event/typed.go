@@ -1,8 +1,6 @@
 package event
 
 import (
-	"time"
-
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -38,13 +36,26 @@ type JobReturn struct {
 	Trimmed bool
 }
 
+// Action is what a master or an operator did about a minion's key.
+type Action string
+
+// The actions, in Salt's words.
+const (
+	ActionAccept Action = "accept"
+	ActionPend   Action = "pend"
+	ActionReject Action = "reject"
+	ActionDenied Action = "denied"
+	ActionFull   Action = "full"
+	ActionError  Action = "error"
+	ActionDelete Action = "delete"
+)
+
 // Auth is an attempt to sign in: salt/auth.
 type Auth struct {
 	Event
 	Minion string
-	// Action is accept, pend, reject, denied, full or error. Salt 3006 leaves it
-	// empty on some refusals.
-	Action string
+	// Action is never ActionDelete. Salt 3006 leaves it empty on some refusals.
+	Action Action
 	// Accepted says that the minion got in. Salt's own result is true for pend too.
 	Accepted bool
 	// PublicKey is the key that was offered, as PEM.
@@ -55,8 +66,8 @@ type Auth struct {
 type Key struct {
 	Event
 	Minion string
-	// Action is accept, reject or delete.
-	Action string
+	// Action is ActionAccept, ActionReject or ActionDelete.
+	Action Action
 }
 
 // Start says that a minion or a syndic has connected: salt/minion/<id>/start or
@@ -84,18 +95,27 @@ type Beacon struct {
 	Minion, Name, Suffix string
 }
 
+// Stage is how far a [Runner] has come.
+type Stage string
+
+// The stages, as they end a tag.
+const (
+	StageNew      Stage = "new"
+	StageProgress Stage = "progress"
+	StageReturn   Stage = "ret"
+)
+
 // Runner is a step of a function that runs on the master: salt/run/<jid>/<stage>
 // or salt/wheel/<jid>/<stage>.
 type Runner struct {
 	Event
 	JID   string
 	Wheel bool
-	// Stage is new, progress or ret.
-	Stage string
+	Stage Stage
 	// Fun lacks the "runner." or "wheel." that Salt puts in front.
 	Fun, User string
 	Args      payload.Raw
-	// Value and Success are set at the stage ret.
+	// Value and Success are set at StageReturn.
 	Value   payload.Raw
 	Success bool
 }
@@ -104,16 +124,11 @@ type Runner struct {
 // salt/job/<jid>/prog/<id>/<n> or salt/state_result/<jid>/<id>/<name>.
 type State struct {
 	Event
-	JID, Minion   string
-	ID, Name, SLS string
-	// Number counts the run's states from 0. Total is 0 for a state_result.
-	Number, Total int
-	// Failed and Pending are both false after a success. A state is pending if a
-	// test run finds that it would change something.
-	Failed, Pending bool
-	Comment         string
-	Changes         payload.Raw
-	Duration        time.Duration
+	JID, Minion string
+	// State lacks its Fun.
+	State job.State
+	// Total is the number of the run's states. It is 0 for a state_result.
+	Total int
 }
 
 // MinionEvent is any other event that a minion sent, as with event.send. The

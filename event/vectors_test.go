@@ -117,7 +117,8 @@ func describe(typed Typed) string {
 	case Runner:
 		return fmt.Sprintln("runner", e.Wheel, e.Stage, e.Fun, e.User, e.Success)
 	case State:
-		return fmt.Sprintln("state", e.JID, e.Minion, e.ID, e.SLS, e.Number, e.Total, e.Failed, e.Pending, e.Comment, e.Duration)
+		s := e.State
+		return fmt.Sprintln("state", e.JID, e.Minion, s.ID, s.SLS, s.Number, e.Total, s.Failed, s.Pending, s.Comment, s.Duration)
 	case MinionEvent:
 		return fmt.Sprintln("minion", e.Minion, e.Tag)
 	}

@@ -1,8 +1,9 @@
 package job
 
 import (
-	"errors"
 	"fmt"
+	"math/rand/v2"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -19,8 +20,13 @@ const (
 // An IDSource makes jids. They rise strictly, because a minion drops a jid that
 // it has seen. The zero value is ready, and safe for concurrent use.
 type IDSource struct {
-	mu   sync.Mutex
-	last int64
+	// Unique adds "_" and nine random digits, in the form of Salt's unique_jid. Sources that
+	// serve one fleet need it, or two jobs of the same microsecond would share a jid.
+	Unique bool
+
+	mu     sync.Mutex
+	last   int64
+	suffix string
 }
 
 // Next returns a new jid: the time in UTC, as 20 digits.
@@ -28,8 +34,11 @@ func (s *IDSource) Next() string {
 	s.mu.Lock()
 	s.last = max(s.last+1, time.Now().UnixMicro())
 	at := time.UnixMicro(s.last)
+	if s.Unique && s.suffix == "" {
+		s.suffix = "_" + strconv.Itoa(100_000_000+rand.IntN(900_000_000))
+	}
 	s.mu.Unlock()
-	return strings.Replace(at.UTC().Format(idLayout), ".", "", 1)
+	return strings.Replace(at.UTC().Format(idLayout), ".", "", 1) + s.suffix
 }
 
 // IDTime returns the time in a jid of Salt's form: 20 digits, optionally followed by _ and more.
@@ -43,7 +52,7 @@ func IDTime(jid string) (time.Time, bool) {
 }
 
 // ErrBadID is wrapped by the errors of [CheckID] and [CheckMinionID].
-var ErrBadID = errors.New("invalid id")
+var ErrBadID = permanent("invalid id")
 
 // CheckID reports why jid cannot name a job. A jid has up to 128 ASCII
 // letters, digits and the signs _-.: and does not start with a dot, so that it

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"log/slog"
 	"math"
 	"time"
 
@@ -36,10 +37,16 @@ type Request struct {
 	// Options are Salt's other publish options, such as ret_config or module_executors.
 	Options payload.Map
 
-	// Auth says who asks. Nil means the master's owner.
+	// Auth says who asks. Nil leaves it to the client's configuration; to a master in
+	// this process, nil means its owner.
 	Auth *Credentials
 	// User, if Auth is nil, is recorded in place of the owner's name.
 	User string
+}
+
+// LogValue keeps the credentials and the arguments, which may be secret, from log/slog.
+func (r Request) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("target", r.Target.String()), slog.String("fun", r.Fun), slog.String("jid", r.JID))
 }
 
 // DefaultTimeout is the default of [Request.Timeout].
@@ -59,15 +66,11 @@ func (r Request) Load() (payload.Raw, error) {
 			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 		}
 	}
-	tgt, err := payload.Marshal(r.Target.Wire())
-	if err != nil {
-		return nil, err
-	}
 	options, err := r.options()
 	if err != nil {
 		return nil, err
 	}
-	load := new(payload.Builder).Text("cmd", "publish").Raw("tgt", tgt).Raw("fun", fun).Raw("arg", arg).
+	load := new(payload.Builder).Text("cmd", "publish").Raw("tgt", r.Target.Raw()).Raw("fun", fun).Raw("arg", arg).
 		Text("tgt_type", string(cmp.Or(r.Target.Type, target.TypeGlob))).
 		Text("ret", r.Returner).Text("jid", r.JID).
 		Int("to", int64(math.Ceil(cmp.Or(r.Timeout, DefaultTimeout).Seconds())))
@@ -123,9 +126,13 @@ type Command struct {
 	Args []any
 	// Kwargs are the keyword arguments: a map or a struct.
 	Kwargs any
-	// Auth says who asks. Nil means the master's owner.
+	// Auth says who asks. Nil leaves it to the client's configuration; to a master in
+	// this process, nil means its owner.
 	Auth *Credentials
 }
+
+// LogValue keeps the credentials and the arguments, which may be secret, from log/slog.
+func (c Command) LogValue() slog.Value { return slog.GroupValue(slog.String("fun", c.Fun)) }
 
 // RunnerLoad returns the command as the master's runner command takes it, credentials included.
 func (c Command) RunnerLoad() (payload.Raw, error) { return c.load("runner") }

@@ -44,7 +44,7 @@ func loadAutosign(c *saltconfig.Config, logger *slog.Logger) *autosign {
 		all: c.Bool("auto_accept", false), acceptFile: c.Path("autosign_file", ""), rejectFile: c.Path("autoreject_file", ""),
 		stubDir: filepath.Join(c.PKIDir(), "minions_autosign"), grainsDir: c.Path("autosign_grains_dir", ""),
 		stubLife: c.Duration("autosign_timeout", time.Minute, 2*time.Hour), forbidden: 0o022,
-		log: logs.Limited(logs.OrDiscard(logger)),
+		log: logs.Limited(logger),
 	}
 	if runtime.GOOS == "windows" {
 		a.forbidden = 0

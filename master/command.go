@@ -23,6 +23,7 @@ type function func(context.Context, job.Call) (payload.Raw, error)
 // HandleRunner adds or replaces a runner, such as "fleet.report". The fields of
 // the struct In take positional arguments in their order, and keywords by name;
 // tag one salt:"required" to insist on it. HandleRunner panics if In is not a struct.
+// Unlike [Handle], it may be called while the master runs.
 func HandleRunner[In, Out any](m *Master, name string, f func(context.Context, In) (Out, error)) {
 	handleFunction(m, kindRunner+"."+name, f)
 }
@@ -132,7 +133,7 @@ func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (co
 // unusedJID passes over the jids that clients have chosen in the same microsecond.
 func (m *Master) unusedJID(ctx context.Context) string {
 	for {
-		jid := m.nextJID()
+		jid := m.jids.Next()
 		if _, err := m.jobs.Job(ctx, jid); err != nil {
 			return jid
 		}

@@ -38,7 +38,7 @@ type Config struct {
 	// Key is the master's key. The default is master.pem in PKIDir, which is made if missing.
 	Key *crypt.PrivateKey
 	// Passphrase protects master.pem.
-	Passphrase string
+	Passphrase crypt.Passphrase
 	// Ephemeral lets the master make a key that it does not keep.
 	Ephemeral bool
 	// ID names the master in the returns of runners. The default is the host's name with "_master".
@@ -110,9 +110,9 @@ func Loopback(protocol transport.Protocol) Endpoint {
 type Events struct {
 	// Address is where other processes find the bus. The default is in SockDir, if there is one.
 	Address event.Address
-	// Framing and MaxSize are those of [event.ServerConfig].
-	Framing event.Framing
-	MaxSize int
+	// Framing and MaxEventSize are those of [event.ServerConfig].
+	Framing      event.Framing
+	MaxEventSize int
 	// QueueBytes bounds what waits for one reader. The default is 32 MiB.
 	QueueBytes int
 	// NoAuth and NoRefresh leave out the events of sign-ins and of pillar requests.
@@ -132,7 +132,8 @@ type Signing struct {
 	// MaxRequestAge is Salt's request_server_ttl. It needs clocks that agree, so the default is no limit.
 	MaxRequestAge time.Duration
 	// KeyFile is read into Auth.SigningKey, and made if it is missing.
-	KeyFile, KeyPassphrase string
+	KeyFile       string
+	KeyPassphrase crypt.Passphrase
 }
 
 // MinionRules says what signed-in minions may do besides their own work. By default they
@@ -211,6 +212,8 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("the configuration has saltwire: {nats: ...}, so pass it through cluster.Join first")
 	case c.Peers != nil && (c.Presence.Events || c.Minions.Max > 0 || c.Stores.NoReturns):
 		return c, errors.New("a cluster cannot honour presence_events, max_minions or job_cache: false")
+	case c.Signing.KeyFile != "" && c.Auth.SigningKey != nil:
+		return c, errors.New("set Signing.KeyFile or Auth.SigningKey, not both")
 	case c.Presence.Interval < 0:
 		return c, errors.New("the interval of presence checks cannot be negative")
 	}

@@ -46,6 +46,9 @@ func TestASecondMasterLeavesTheFirstAloneAndCloseFreesThePorts(t *testing.T) {
 	if err := first.Run(context.Background()); !errors.Is(err, master.ErrClosed) {
 		t.Errorf("Run after Close: %v", err)
 	}
+	if _, err := first.Subscribe(t.Context()); !errors.Is(err, master.ErrClosed) {
+		t.Errorf("Subscribe after Close: %v", err)
+	}
 	cfg.Endpoints = first.Endpoints()
 	second := must(master.New(cfg))
 	if check(t, second.Close()); !second.PublicKey().Equal(first.PublicKey()) {

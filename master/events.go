@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"errors"
 	"strings"
 
 	"github.com/saltwire/saltwire/auth"
@@ -13,7 +14,16 @@ import (
 // Subscribe returns the master's events from now on whose tag matches one of the
 // globs, or all if there are none. Close the subscription after use.
 func (m *Master) Subscribe(ctx context.Context, globs ...string) (*event.Subscription, error) {
-	return m.bus.Subscribe(ctx, globs...)
+	sub, err := m.bus.Subscribe(ctx, globs...)
+	return sub, orClosed(err)
+}
+
+// orClosed names the end of the bus, which is the master's.
+func orClosed(err error) error {
+	if errors.Is(err, event.ErrClosed) {
+		return ErrClosed
+	}
+	return err
 }
 
 // Fire puts an event on the master's bus.
@@ -21,7 +31,7 @@ func (m *Master) Fire(ctx context.Context, e event.Event) error {
 	if m.cfg.Peers != nil {
 		return m.cfg.Peers.Fire(ctx, e)
 	}
-	return m.bus.Fire(ctx, e)
+	return orClosed(m.bus.Fire(ctx, e))
 }
 
 // fire is for the master's own events, whose loss must not fail the work that they report.

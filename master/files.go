@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/saltwire/saltwire/channel"
-	"github.com/saltwire/saltwire/master/fileserver"
+	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -29,7 +29,7 @@ func fileOf(r *channel.Request) (env, name string) {
 	if !ok && saltenv.Kind() == payload.KindInt {
 		env = saltenv.String()
 	}
-	return fileserver.ParsePath(path, env)
+	return filewire.ParsePath(path, env)
 }
 
 // orMissing tells a minion that a file is missing only if it is. After any other
@@ -62,7 +62,7 @@ func (m *Master) serveFind(ctx context.Context, r *channel.Request) (payload.Raw
 	if err != nil {
 		return orMissing(new(payload.Builder).Text("path", "").Text("rel", "").Build(), err)
 	}
-	stat, err := payload.Marshal(file.Stat())
+	stat, err := payload.Marshal(filewire.Stat(file.Info))
 	return new(payload.Builder).Text("path", file.Name).Text("rel", file.Name).Raw("stat", stat).Text("back", "roots").Build(), err
 }
 
@@ -109,7 +109,7 @@ func (m *Master) serveList(ctx context.Context, r *channel.Request) (payload.Raw
 	if _, exists := slices.BinarySearch(listing.Dirs, folder); slashed && exists {
 		self = []string{folder}
 	}
-	switch listing = listing.WithPrefix(prefix); r.Cmd {
+	switch listing = filewire.WithPrefix(listing, prefix); r.Cmd {
 	case "_file_list":
 		return payload.Texts(listing.Files), nil
 	case "_dir_list":

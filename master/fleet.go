@@ -8,6 +8,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/payload"
 )
 
 // fleetCache keeps the accepted ids until the key store changes.
@@ -52,16 +53,20 @@ func (f fleet) Has(id string) bool {
 	return found
 }
 
-// Data treats a damaged file as none, so that one minion's file cannot stop every job.
-func (f fleet) Data(id string) (target.Minion, bool) {
+func (f fleet) Grains(id string) payload.Raw { return f.data(id, f.m.cfg.Stores.Minions.Grains) }
+
+func (f fleet) Pillar(id string) payload.Raw { return f.data(id, f.m.cfg.Stores.Minions.Pillar) }
+
+// data treats a damaged file as none, so that one minion's file cannot stop every job.
+func (f fleet) data(id string, read func(context.Context, string) (payload.Raw, error)) payload.Raw {
 	if f.m.cfg.Stores.NoMinionData {
-		return target.Minion{ID: id}, false
+		return nil
 	}
-	grains, pillar, err := f.m.cfg.Stores.Minions.Data(f.ctx, id)
+	value, err := read(f.ctx, id)
 	if err != nil {
 		f.m.log.WarnContext(f.ctx, "cannot read a minion's data", "minion", id, "error", err)
 	}
-	return target.Minion{ID: id, Grains: grains, Pillar: pillar}, grains != nil || pillar != nil
+	return value
 }
 
 // expect returns the minions that should answer a target, and the listed ids that have no key.

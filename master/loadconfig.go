@@ -1,6 +1,7 @@
 package master
 
 import (
+	"errors"
 	"log/slog"
 	"net"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/saltconfig/services"
@@ -32,13 +34,14 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
+	bus, busErr := event.LoadConfig(dir, nil)
 	c.Refuse(saltconfig.Master)
 	cfg := Config{
 		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), SockDir: c.SockDir(), Passphrase: passphrase(c, "key_pass"),
-		ID: c.ID(), Endpoints: loadEndpoints(c), Suite: c.Suite(), Nodegroups: c.Nodegroups(),
+		ID: c.ID(), Endpoints: loadEndpoints(c), Suite: links.Suite(c), Nodegroups: c.Nodegroups(),
 		Auth: loadPolicy(c, logger), Signing: loadSigning(c), Minions: loadMinionRules(c), Stores: loadStores(c),
 		Events: Events{
-			Address: links.MasterBus(c), Framing: links.Framing(c), MaxSize: c.Int("max_event_size", 0),
+			Address: bus.Address, Framing: links.Framing(c), MaxEventSize: c.Int("max_event_size", 0),
 			NoAuth: !c.Bool("auth_events", true), NoRefresh: !c.Bool("minion_data_cache_events", true),
 		},
 		Syndics: c.Saltwire().Strings("syndics"), OrderMasters: c.Bool("order_masters", false), MasterID: c.String("master_id", ""),
@@ -56,10 +59,10 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	}
 	files, pillars := services.Files(c), services.Pillar(c)
 	files.Logger, pillars.Logger = logger, logger
-	if err := c.Err(); err != nil {
+	if err := errors.Join(c.Err(), busErr); err != nil {
 		return Config{}, err
 	}
-	if cfg.Files, err = fileserver.New(files); err != nil {
+	if cfg.Files, err = fileserver.NewTree(files); err != nil {
 		return Config{}, err
 	}
 	if cfg.Pillar, err = pillar.NewTree(pillars); err != nil {
@@ -68,13 +71,13 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	return cfg, nil
 }
 
-func passphrase(c *saltconfig.Config, option string) string {
+func passphrase(c *saltconfig.Config, option string) crypt.Passphrase {
 	text := c.String(option, "")
 	if strings.HasPrefix(text, "sdb://") {
 		c.Unsupported(option, "sdb back ends are Python modules; set the passphrase in the Config")
 		return ""
 	}
-	return text
+	return crypt.Passphrase(text)
 }
 
 func loadEndpoints(c *saltconfig.Config) []Endpoint {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"log/slog"
-	"math/rand/v2"
-	"strconv"
 	"sync"
 	"sync/atomic"
 
@@ -42,7 +40,6 @@ type Master struct {
 	presence  *presence
 	rules     rules
 	jids      job.IDSource
-	jidSuffix string
 
 	publishing, running, compiling gate.Gate
 	mineLocks                      stripes
@@ -69,7 +66,7 @@ func New(cfg Config) (*Master, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Master{cfg: cfg, log: logs.Limited(logs.OrDiscard(cfg.Logger))}
+	m := &Master{cfg: cfg, log: logs.Limited(cfg.Logger)}
 	m.life, m.end = context.WithCancel(context.Background())
 	m.bus = event.NewBus(event.BusConfig{QueueBytes: cfg.Events.QueueBytes})
 	m.publishing, m.running, m.compiling = make(gate.Gate, maxPublishing), make(gate.Gate, maxRunning), make(gate.Gate, maxCompiling)
@@ -77,9 +74,7 @@ func New(cfg Config) (*Master, error) {
 	if closer, ok := cfg.Pillar.(io.Closer); ok {
 		m.closers = append(m.closers, closer)
 	}
-	if cfg.Peers != nil {
-		m.jidSuffix = "_" + strconv.Itoa(1+rand.IntN(999_999))
-	}
+	m.jids.Unique = cfg.Peers != nil
 	// The ports come first: they keep a second master away from the first one's files.
 	for _, step := range []func() error{m.compileRules, m.listen, m.openStores, m.openAuthorities, m.openPublisher} {
 		if err := step(); err != nil {
@@ -94,7 +89,7 @@ func New(cfg Config) (*Master, error) {
 }
 
 // Run serves until ctx ends, and then closes the master and returns nil. No
-// goroutine outlives it. It can be called once.
+// goroutine outlives it. A second call returns [ErrClosed].
 func (m *Master) Run(ctx context.Context) error {
 	m.mu.Lock()
 	usable := !m.started && m.life.Err() == nil
@@ -115,7 +110,7 @@ func (m *Master) Run(ctx context.Context) error {
 func (m *Master) serve() error {
 	requests, err := channel.NewServer(channel.ServerConfig{
 		Authority: m.authority, Sealed: m.routes, Clear: m.operatorRoutes(),
-		MaxAge:            m.cfg.Signing.MaxRequestAge,
+		MaxRequestAge:     m.cfg.Signing.MaxRequestAge,
 		RequireSignatures: m.cfg.Signing.RequireSignedReturns, DropBadSignatures: m.cfg.Signing.DropBadSignatures,
 		Intake: min(4*cap(m.jobs.storing), maxStoring), OnRequest: m.presence.hear, Logger: m.cfg.Logger,
 	})

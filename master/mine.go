@@ -85,7 +85,7 @@ func (m *Master) serveMineGet(ctx context.Context, r *channel.Request) (payload.
 		return nil, err
 	}
 	reader := mineReader{m: m, verdicts: map[string]bool{}}
-	reader.minion, _ = fleet.Data(r.Minion)
+	reader.minion = target.Minion{ID: r.Minion, Grains: fleet.Grains(r.Minion), Pillar: fleet.Pillar(r.Minion)}
 	found := make([]payload.Builder, len(names))
 	minions, _ := matcher.Expect(fleet)
 	for _, id := range minions {

@@ -2,8 +2,6 @@ package master
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -20,7 +18,7 @@ func (m *Master) openStores() error {
 		s.Layout, _ = store.DetectLayout(cfg.PKIDir, cfg.CacheDir)
 	}
 	if s.Keys == nil && cfg.PKIDir != "" {
-		keys, err := auth.OpenDirKeys(cfg.PKIDir)
+		keys, err := auth.OpenDiskKeys(cfg.PKIDir)
 		if err != nil {
 			return err
 		}
@@ -38,7 +36,7 @@ func (m *Master) openStores() error {
 		s.Jobs = store.NewMemoryJobs(0)
 	}
 	if s.Minions == nil {
-		s.Minions = store.NewMemoryMinions()
+		s.Minions = new(store.MemoryMinions)
 	}
 	m.jobs = newJobCache(s.Jobs, s.NoReturns)
 	return nil
@@ -51,7 +49,7 @@ func (m *Master) openCache() (err error) {
 		return err
 	}
 	if s.Generations == nil {
-		if s.Generations, err = auth.OpenFileGenerations(filepath.Join(cfg.CacheDir, "saltwire", "generation")); err != nil {
+		if s.Generations, err = auth.OpenDiskGenerations(filepath.Join(cfg.CacheDir, "saltwire", "generation")); err != nil {
 			return err
 		}
 	}
@@ -89,7 +87,7 @@ func (m *Master) openAuthorities() (err error) {
 		return err
 	}
 	cfg.Operators.Logger = cmp.Or(cfg.Operators.Logger, cfg.Logger)
-	m.operators, err = eauth.New(cfg.Operators)
+	m.operators, err = eauth.NewAuthority(cfg.Operators)
 	return err
 }
 
@@ -100,15 +98,5 @@ func (c *Config) loadKey() (*crypt.PrivateKey, error) {
 	case c.PKIDir == "":
 		return crypt.GenerateKey(c.Suite)
 	}
-	path := filepath.Join(c.PKIDir, "master.pem")
-	// Salt 3008 leaves an absolute link to a file beside it, which breaks when the folder moves.
-	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		if link, err := os.Readlink(path); err == nil {
-			beside := filepath.Join(c.PKIDir, filepath.Base(link))
-			if _, err := os.Stat(beside); err == nil {
-				path = beside
-			}
-		}
-	}
-	return auth.LoadKeyPair(path, c.Suite, c.Passphrase)
+	return auth.LoadKeyPair(filepath.Join(c.PKIDir, "master.pem"), c.Suite, c.Passphrase)
 }

@@ -37,6 +37,3 @@ func (m *Master) send(ctx context.Context, p channel.Publication) error {
 	}
 	return m.cfg.Peers.Publish(ctx, p)
 }
-
-// nextJID has the form of Salt's unique_jid in a cluster, where two masters may read one time from their clocks.
-func (m *Master) nextJID() string { return m.jids.Next() + m.jidSuffix }

@@ -121,7 +121,7 @@ func (m *Master) publish(ctx context.Context, op eauth.Operator, load payload.Ra
 }
 
 func (m *Master) scope(f fleet) eauth.Scope {
-	return eauth.Scope{Fleet: f, Nodegroups: m.cfg.Nodegroups, Syndics: m.cfg.OrderMasters}
+	return eauth.Scope{Fleet: f, Nodegroups: m.cfg.Nodegroups, OrderMasters: m.cfg.OrderMasters}
 }
 
 // prepare returns the job as it will be stored, and whether the caller chose its jid.
@@ -131,7 +131,7 @@ func (m *Master) prepare(op eauth.Operator, load payload.Raw) (j job.Job, chosen
 		return j, false, err
 	}
 	if chosen = j.JID != ""; !chosen {
-		j.JID = m.nextJID()
+		j.JID = m.jids.Next()
 	} else if err := job.CheckID(j.JID); err != nil {
 		return j, false, fmt.Errorf("%w: %w", job.ErrInvalid, err)
 	}
@@ -141,10 +141,6 @@ func (m *Master) prepare(op eauth.Operator, load payload.Raw) (j job.Job, chosen
 	tgt, err := j.Target.Expand(m.cfg.Nodegroups)
 	if err != nil {
 		return j, false, fmt.Errorf("%w: %w", job.ErrInvalid, err)
-	}
-	wire, err := payload.Marshal(tgt.Wire())
-	if err != nil {
-		return j, false, err
 	}
 	args := j.Calls[0].Args
 	if j.Multi {
@@ -160,7 +156,7 @@ func (m *Master) prepare(op eauth.Operator, load payload.Raw) (j job.Job, chosen
 	}
 	returner, _ := load.Get("ret").Text()
 	j, err = job.ParseJob(payload.Normalize(new(payload.Builder).Grow(len(load)+64).Text("cmd", "publish").
-		Raw("tgt", wire).Raw("fun", load.Get("fun")).Raw("arg", args).Text("tgt_type", string(cmp.Or(tgt.Type, target.TypeGlob))).
+		Raw("tgt", tgt.Raw()).Raw("fun", load.Get("fun")).Raw("arg", args).Text("tgt_type", string(cmp.Or(tgt.Type, target.TypeGlob))).
 		Text("ret", returner).Text("jid", j.JID).Text("user", op.Name).
 		Optional("to", load.Get("to")).Raw("kwargs", options.Build()).Build()))
 	return j, chosen, err
@@ -177,8 +173,10 @@ func (m *Master) record(ctx context.Context, j job.Job, minions []string, chosen
 		return fmt.Errorf("%w: %s", job.ErrConflict, j.JID)
 	}
 	if chosen {
-		if first, err := m.jobs.Job(ctx, j.JID); err == nil && conflict(first) != nil {
-			return conflict(first)
+		if first, err := m.jobs.Job(ctx, j.JID); err == nil {
+			if err := conflict(first); err != nil {
+				return err
+			}
 		}
 	}
 	if err := ctx.Err(); err != nil {

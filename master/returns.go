@@ -77,7 +77,7 @@ func (m *Master) takeReturn(ctx context.Context, sender string, load payload.Raw
 
 // adopt gives a jid and a record to a job that a minion started.
 func (m *Master) adopt(ctx context.Context, r job.Return) (job.Return, error) {
-	r.JID = m.nextJID()
+	r.JID = m.jids.Next()
 	args := r.Raw.Get("arg")
 	if args == nil {
 		args = r.Args

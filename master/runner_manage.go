@@ -107,7 +107,7 @@ func (m *Master) attendance(ctx context.Context, a subsetArgs) (status, error) {
 
 // gather publishes a quick job, and waits until all have answered or the request's timeout is over.
 func (m *Master) gather(ctx context.Context, r job.Request) (expected []string, returns map[string]payload.Raw, err error) {
-	r.JID = m.nextJID()
+	r.JID = m.jids.Next()
 	sub, err := m.Subscribe(ctx, "salt/job/"+r.JID+"/ret/*")
 	if err != nil {
 		return nil, nil, err

@@ -108,7 +108,7 @@ func (m *Master) openPublisher() (err error) {
 	for _, p := range m.sockets.ports {
 		p.publishes, err = transport.NewPublishServer(transport.PublishConfig{
 			ServerConfig: m.serverConfig(p), Identify: channel.Identify(m.authority, m.cfg.Logger),
-			Presence: m.presence.connect, Syndics: m.cfg.OrderMasters,
+			OnPresence: m.presence.connect, OrderMasters: m.cfg.OrderMasters,
 		})
 		if err != nil {
 			return err
@@ -117,7 +117,7 @@ func (m *Master) openPublisher() (err error) {
 	}
 	m.publisher, err = channel.NewPublisher(channel.PublisherConfig{
 		Authority: m.authority, Servers: servers,
-		Signing: m.cfg.Signing.Publish, InsecureUnsigned: m.cfg.Signing.InsecureUnsignedPublishes,
+		Signing: m.cfg.Signing.Publish, InsecureUnsignedPublishes: m.cfg.Signing.InsecureUnsignedPublishes,
 	})
 	return err
 }
@@ -149,7 +149,7 @@ func (m *Master) serveSockets(ctx context.Context, group *errgroup.Group, reques
 		}
 		server, err := event.NewServer(m.bus, event.ServerConfig{
 			Divert:  divert,
-			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxSize, Logger: m.cfg.Logger,
+			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxEventSize, Logger: m.cfg.Logger,
 			Limits: transport.Limits{QueueBytes: m.cfg.Events.QueueBytes},
 		})
 		if err != nil {

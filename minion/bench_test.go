@@ -1,6 +1,7 @@
 package minion_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/saltwire/saltwire/crypt"
@@ -17,7 +18,9 @@ func BenchmarkJob(b *testing.B) {
 	fleet := salttest.Config{
 		Suite:  crypt.Suite{Key: crypt.Ed25519},
 		Master: func(cfg *master.Config) { cfg.Stores.NoReturns = true },
-		Minion: func(cfg *minion.Config) { cfg.Hooks.OnReturn = func(_ job.Return, err error) { returned <- err } },
+		Minion: func(cfg *minion.Config) {
+			cfg.Hooks.OnReturn = func(_ context.Context, _ job.Return, err error) { returned <- err }
+		},
 	}.New(b, "m")
 	b.ReportAllocs()
 	for b.Loop() {

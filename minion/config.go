@@ -38,8 +38,8 @@ type Config struct {
 	// Key is the minion's key. The default is minion.pem in PKIDir, which is made if missing.
 	Key *crypt.PrivateKey
 	// Passphrase protects minion.pem.
-	Passphrase string
-	// Ephemeral lets the minion make a key that it does not keep.
+	Passphrase crypt.Passphrase
+	// Ephemeral lets the minion make a key that it does not keep. It excludes Dir and PKIDir.
 	Ephemeral bool
 
 	// Suite has the algorithms, which must be the master's.
@@ -53,8 +53,8 @@ type Config struct {
 	Transport transport.ClientConfig
 	// PublishPort replaces the port that the master announces.
 	PublishPort int
-	// Timeout bounds one attempt at a request. The default is 60 s.
-	Timeout time.Duration
+	// RequestTimeout bounds one attempt at a request. The default is 60 s.
+	RequestTimeout time.Duration
 	// Retry paces connecting, requests and returns.
 	Retry retry.Policy
 
@@ -62,9 +62,9 @@ type Config struct {
 	Grains map[string]any
 	// GrainSources say where the other grains come from.
 	GrainSources GrainSources
-	// Saltenv is the environment of files, "base" by default. Pillarenv is that of
+	// SaltEnv is the environment of files, "base" by default. PillarEnv is that of
 	// the pillar; by default the master merges all.
-	Saltenv, Pillarenv string
+	SaltEnv, PillarEnv string
 	Mine               Mine
 	Announce           Announce
 
@@ -141,16 +141,17 @@ type Jobs struct {
 	Ordered bool
 }
 
-// Hooks are optional. They should be quick, and may be called concurrently.
+// Hooks are optional. They should be quick, and may be called concurrently. Their
+// context ends when the minion is told to stop.
 type Hooks struct {
 	// OnConnect is told when both channels to a master work, and OnDisconnect when they no longer do.
-	OnConnect    func(master string)
-	OnDisconnect func(master string, err error)
+	OnConnect    func(ctx context.Context, master string)
+	OnDisconnect func(ctx context.Context, master string, err error)
 	// OnJob is told of each job for this minion, once, in order of arrival.
-	OnJob func(job.Job)
+	OnJob func(context.Context, job.Job)
 	// OnReturn is told of each return once its fate is known. The error is nil if a
 	// master has acknowledged it, and otherwise says why none has it.
-	OnReturn func(job.Return, error)
+	OnReturn func(context.Context, job.Return, error)
 }
 
 func (cfg Config) withDefaults() Config {
@@ -174,7 +175,7 @@ func (cfg Config) uplink(grains payload.Raw) uplink.Config {
 			AutosignGrains: pick(grains, cfg.Security.AutosignGrains),
 		},
 		Client: channel.ClientConfig{
-			Transport: cfg.Transport, PublishPort: cfg.PublishPort, Timeout: cfg.Timeout, Retry: cfg.Retry,
+			Transport: cfg.Transport, PublishPort: cfg.PublishPort, RequestTimeout: cfg.RequestTimeout, Retry: cfg.Retry,
 			SignRequests: cfg.Security.SignRequests, InsecureUnsignedPublishes: cfg.Security.InsecureUnsignedPublishes, Now: cfg.Security.Now,
 		},
 	}

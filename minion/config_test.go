@@ -50,6 +50,7 @@ func TestNewNamesWhatIsMissing(t *testing.T) {
 		"Config.Masters": {ID: "m", Ephemeral: true},
 		"Config.ID":      {Masters: []string{"127.0.0.1"}, Ephemeral: true},
 		"Ephemeral":      {ID: "m", Masters: []string{"127.0.0.1"}},
+		"takes no Dir":   {ID: "m", Masters: []string{"127.0.0.1"}, Ephemeral: true, Dir: t.TempDir()},
 		"negative":       {Jobs: minion.Jobs{Max: -1}},
 	} {
 		cfg.GrainSources.NoCore = true

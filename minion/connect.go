@@ -54,12 +54,12 @@ func (m *Minion) connect(ctx context.Context, client *channel.Client) error {
 	m.latest, m.connected = l, make(chan struct{})
 	m.mu.Unlock()
 	if m.cfg.Hooks.OnConnect != nil {
-		m.cfg.Hooks.OnConnect(l.Addr())
+		m.cfg.Hooks.OnConnect(ctx, l.Addr())
 	}
 	return nil
 }
 
-func (m *Minion) disconnect(client *channel.Client, err error) {
+func (m *Minion) disconnect(ctx context.Context, client *channel.Client, err error) {
 	l := m.linkOf(client)
 	l.SetUp(false)
 	m.mu.Lock()
@@ -67,7 +67,7 @@ func (m *Minion) disconnect(client *channel.Client, err error) {
 	m.mu.Unlock()
 	stop()
 	if m.cfg.Hooks.OnDisconnect != nil {
-		m.cfg.Hooks.OnDisconnect(l.Addr(), err)
+		m.cfg.Hooks.OnDisconnect(ctx, l.Addr(), err)
 	}
 }
 

@@ -32,7 +32,7 @@ func (f remoteFile) fields() *payload.Builder {
 	return new(payload.Builder).Text("path", f.path).Text("saltenv", f.env)
 }
 
-func (m *Minion) saltenv(asked string) string { return cmp.Or(asked, m.cfg.Saltenv, "base") }
+func (m *Minion) saltenv(asked string) string { return cmp.Or(asked, m.cfg.SaltEnv, "base") }
 
 func (m *Minion) parseURL(url, env string) (remoteFile, error) {
 	path, ok := strings.CutPrefix(url, scheme)

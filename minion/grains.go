@@ -111,12 +111,10 @@ func (m *Minion) saveGrains(static payload.Raw) error {
 
 // changeGrains reads the grains again, after applying change, if set, to the static ones.
 func (m *Minion) changeGrains(ctx context.Context, change func(static payload.Raw) payload.Raw) error {
-	select {
-	case m.changing <- struct{}{}:
-		defer func() { <-m.changing }()
-	case <-ctx.Done():
+	if m.changing.Enter(ctx) != nil {
 		return context.Cause(ctx)
 	}
+	defer m.changing.Leave()
 	if change != nil {
 		static, err := m.staticGrains()
 		if err != nil {

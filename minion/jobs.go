@@ -89,7 +89,7 @@ func (m *Minion) receive(ctx context.Context, client *channel.Client, load paylo
 		return
 	}
 	if m.cfg.Hooks.OnJob != nil {
-		m.cfg.Hooks.OnJob(j)
+		m.cfg.Hooks.OnJob(m.running, j)
 	}
 	t := &task{Job: j, link: l}
 	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(m.running, scopeKey{}, scope{m, l, &t.Job}))

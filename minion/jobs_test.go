@@ -123,7 +123,9 @@ func TestOverflowOfHeldReturnsIsReported(t *testing.T) {
 		var fates diary
 		a, m := r.master("a"), r.minion(func(cfg *minion.Config) {
 			cfg.Jobs.HeldBytes = 250_000
-			cfg.Hooks.OnReturn = func(_ job.Return, err error) { fates.add(fmt.Sprint(errors.Is(err, minion.ErrOverflow))) }
+			cfg.Hooks.OnReturn = func(_ context.Context, _ job.Return, err error) {
+				fates.add(fmt.Sprint(errors.Is(err, minion.ErrOverflow)))
+			}
 		})
 		handleFill(m)
 		burst := func() (whole, notices int) {

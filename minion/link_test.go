@@ -31,7 +31,7 @@ func bothMasters(cfg *minion.Config) { cfg.Masters = []string{"a", "b"} }
 func failover(cfg *minion.Config) { cfg.Masters, cfg.Failover = []string{"a", "b"}, true }
 
 func recordJobs(into *diary) func(*minion.Config) {
-	return func(cfg *minion.Config) { cfg.Hooks.OnJob = func(j job.Job) { into.add(j.JID) } }
+	return func(cfg *minion.Config) { cfg.Hooks.OnJob = func(_ context.Context, j job.Job) { into.add(j.JID) } }
 }
 
 func TestRotationDuringAStreamOfJobsLosesNothing(t *testing.T) {
@@ -66,7 +66,7 @@ func TestFaultsAtEachStepOfConnectingPass(t *testing.T) {
 		for step := range 16 {
 			r.each("a", func(l *relay.Link) { l.Heal(); l.Delay(relay.Both, lag) })
 			id := fmt.Sprint("m", step)
-			quick := func(cfg *minion.Config) { cfg.ID, cfg.Timeout = id, 2*lag+time.Millisecond }
+			quick := func(cfg *minion.Config) { cfg.ID, cfg.RequestTimeout = id, 2*lag+time.Millisecond }
 			m, cancelled := r.launch(quick), r.launch(quick, func(cfg *minion.Config) { cfg.ID += "x" })
 			time.Sleep(time.Duration(step) * lag)
 			r.each("a", discard)
@@ -89,7 +89,7 @@ func TestRunReturnsWhatThePolicyGivesUpOn(t *testing.T) {
 		if err := m.Run(r.Context()); !errors.Is(err, auth.ErrPending) {
 			r.Errorf("Run: %v", err)
 		}
-		if err := m.Ready(r.Context()); !errors.Is(err, minion.ErrStopped) || !errors.Is(err, auth.ErrPending) {
+		if err := m.Ready(r.Context()); !errors.Is(err, minion.ErrClosed) || !errors.Is(err, auth.ErrPending) {
 			r.Errorf("Ready: %v", err)
 		}
 	})

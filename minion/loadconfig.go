@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/uplink"
 )
 
@@ -29,14 +30,14 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	link := uplink.LoadClient(c)
 	cfg := Config{
 		ID: c.ID(), Masters: uplink.LoadMasters(c, "master", "salt"), Failover: strings.EqualFold(c.String("master_type", ""), "failover"),
-		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), Suite: c.Suite(), Trust: uplink.LoadTrust(c),
+		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), Suite: links.Suite(c), Trust: uplink.LoadTrust(c),
 		Security: Security{
 			MinVersion: c.Int("minimum_auth_version", auth.Version), AutosignGrains: c.Strings("autosign_grains"),
 			SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
 		},
-		Transport: link.Transport, PublishPort: link.PublishPort, Timeout: link.Timeout,
+		Transport: link.Transport, PublishPort: link.PublishPort, RequestTimeout: link.RequestTimeout,
 		GrainSources: GrainSources{File: filepath.Join(filepath.Dir(c.File()), "grains")},
-		Saltenv:      c.String("saltenv", c.String("environment", "")), Pillarenv: c.String("pillarenv", ""),
+		SaltEnv:      c.String("saltenv", c.String("environment", "")), PillarEnv: c.String("pillarenv", ""),
 		Mine: Mine{Interval: c.Duration("mine_interval", time.Minute, time.Hour)},
 		Announce: Announce{
 			Grains: c.Strings("start_event_grains"), Legacy: c.Bool("enable_legacy_startup_events", true),
@@ -49,7 +50,7 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		cfg.Failback = cmp.Or(c.Seconds("master_failback_interval", 0), time.Minute)
 	}
 	if c.Bool("pillarenv_from_saltenv", false) {
-		cfg.Pillarenv = cmp.Or(cfg.Pillarenv, cfg.Saltenv)
+		cfg.PillarEnv = cmp.Or(cfg.PillarEnv, cfg.SaltEnv)
 	}
 	if !c.Bool("mine_enabled", true) {
 		cfg.Mine.Interval = -1

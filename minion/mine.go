@@ -38,8 +38,7 @@ func targetFields(t target.Target) (*payload.Builder, error) {
 	if t.Delimiter != "" && t.Delimiter != target.DefaultDelimiter {
 		return nil, errors.New("a minion cannot send a target's delimiter; use a compound target such as G|@a|b")
 	}
-	tgt, err := payload.Marshal(t.Wire())
-	return new(payload.Builder).Raw("tgt", tgt).Text("tgt_type", string(cmp.Or(t.Type, target.TypeGlob))), err
+	return new(payload.Builder).Raw("tgt", t.Raw()).Text("tgt_type", string(cmp.Or(t.Type, target.TypeGlob))), nil
 }
 
 func (m *Minion) storeMine(ctx context.Context, data payload.Raw, replaceAll bool) error {

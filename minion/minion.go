@@ -13,15 +13,16 @@ import (
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
 
-// ErrStopped reports a minion whose [Minion.Run] has ended. It is also the cause
+// ErrClosed reports a minion whose [Minion.Run] has ended. It is also the cause
 // with which that cancels the running functions.
-var ErrStopped = retry.Mark(errors.New("the minion has stopped"), retry.Permanent)
+var ErrClosed = retry.Mark(errors.New("the minion has stopped"), retry.Permanent)
 
 // Minion is a Salt minion. Its methods are safe for concurrent use.
 type Minion struct {
@@ -36,7 +37,7 @@ type Minion struct {
 	// running ends when the minion is told to stop, and sending a little later.
 	running, sending context.Context
 	// changing is the turn to change the grains.
-	changing  chan struct{}
+	changing  gate.Gate
 	setGrains payload.Raw // the static ones where there is no file; belongs to the holder of changing
 
 	mu        sync.Mutex
@@ -76,7 +77,7 @@ func New(cfg Config) (*Minion, error) {
 		return nil, errors.New("a limit in Config.Jobs is negative")
 	}
 	m := &Minion{
-		cfg: cfg, builtIn: builtIns(), log: logs.Limited(cfg.Logger), ended: make(chan struct{}), changing: make(chan struct{}, 1),
+		cfg: cfg, builtIn: builtIns(), log: logs.Limited(cfg.Logger), ended: make(chan struct{}), changing: make(gate.Gate, 1),
 		functions: map[string]*function{}, pillars: map[*uplink.Link]pillar{}, connected: make(chan struct{}),
 		timers: map[*uplink.Link]context.CancelFunc{}, jobs: jobTable{active: map[string]*task{}, seed: maphash.MakeSeed()},
 	}
@@ -103,13 +104,13 @@ func (m *Minion) PublicKey() *crypt.PublicKey { return m.links[0].Key }
 
 // Run signs in, runs jobs, reconnects and follows key rotation until ctx ends, and
 // then returns nil. It returns an error only when no master can ever work, or the
-// retry policy gives up. It can be called once.
+// retry policy gives up. A second call returns [ErrClosed].
 //
 // On its way out it cancels the running functions, waits for them, and gives the last
 // returns three seconds. No goroutine outlives it.
 func (m *Minion) Run(ctx context.Context) error {
 	if m.started.Swap(true) {
-		return errors.New("a minion can be run only once")
+		return ErrClosed
 	}
 	base := context.WithoutCancel(ctx)
 	running, stop := context.WithCancelCause(base)
@@ -119,11 +120,11 @@ func (m *Minion) Run(ctx context.Context) error {
 		Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
 		OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
 	})
-	stop(ErrStopped)
-	linger := time.AfterFunc(uplink.Linger, func() { hangUp(ErrStopped) })
+	stop(ErrClosed)
+	linger := time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
 	m.work.Wait()
 	linger.Stop()
-	hangUp(ErrStopped)
+	hangUp(ErrClosed)
 	for _, l := range m.links {
 		_ = l.Close()
 	}
@@ -133,7 +134,7 @@ func (m *Minion) Run(ctx context.Context) error {
 }
 
 // Ready waits until the minion takes jobs from a master, and has its pillar.
-// It returns [ErrStopped] if [Minion.Run] ends first.
+// It returns [ErrClosed] if [Minion.Run] ends first.
 func (m *Minion) Ready(ctx context.Context) error {
 	_, err := m.awaitLink(ctx)
 	return err
@@ -151,7 +152,7 @@ func (m *Minion) awaitLink(ctx context.Context) (*uplink.Link, error) {
 		select {
 		case <-connected:
 		case <-m.ended:
-			return nil, errors.Join(ErrStopped, m.failure)
+			return nil, errors.Join(ErrClosed, m.failure)
 		case <-ctx.Done():
 			return nil, fmt.Errorf("wait for a master: %w", context.Cause(ctx))
 		}

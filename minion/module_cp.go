@@ -20,12 +20,12 @@ const uploadChunk = 256 << 10
 type (
 	urlArgs struct {
 		Path    string `salt:"required"`
-		Saltenv string
+		SaltEnv string
 	}
 	getFileArgs struct {
 		Path     string `salt:"required"`
 		Dest     string `salt:"required"`
-		Saltenv  string
+		SaltEnv  string
 		Makedirs bool
 	}
 	pushArgs struct {
@@ -36,10 +36,10 @@ type (
 )
 
 func cpModule() map[string]*function {
-	type listArgs struct{ Saltenv, Prefix string }
+	type listArgs struct{ SaltEnv, Prefix string }
 	lister := func(doc, cmd string) *function {
 		return define(doc, func(m *Minion, ctx context.Context, a listArgs) (payload.Raw, error) {
-			return m.ask(ctx, cmd, new(payload.Builder).Text("saltenv", m.saltenv(a.Saltenv)).Text("prefix", a.Prefix))
+			return m.ask(ctx, cmd, new(payload.Builder).Text("saltenv", m.saltenv(a.SaltEnv)).Text("prefix", a.Prefix))
 		})
 	}
 	return map[string]*function{
@@ -65,7 +65,7 @@ func cpModule() map[string]*function {
 // onFile defines a function of one URL, with the value that Salt has for a missing file.
 func onFile(doc string, missing any, f func(*Minion, context.Context, remoteFile) (any, error)) *function {
 	return define(doc, func(m *Minion, ctx context.Context, a urlArgs) (any, error) {
-		file, err := m.parseURL(a.Path, a.Saltenv)
+		file, err := m.parseURL(a.Path, a.SaltEnv)
 		if err != nil {
 			return nil, err
 		}
@@ -95,7 +95,7 @@ func (m *Minion) cacheFile(ctx context.Context, file remoteFile) (any, error) {
 }
 
 func (m *Minion) getFile(ctx context.Context, a getFileArgs) (string, error) {
-	file, err := m.parseURL(a.Path, a.Saltenv)
+	file, err := m.parseURL(a.Path, a.SaltEnv)
 	if err != nil {
 		return "", err
 	}

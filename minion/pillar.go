@@ -90,14 +90,14 @@ func (m *Minion) loadPillar(ctx context.Context, l *uplink.Link, cleanCache bool
 	return nil
 }
 
-type environments struct{ Pillarenv, Saltenv string }
+type environments struct{ PillarEnv, SaltEnv string }
 
 func (m *Minion) environments(asked environments) *payload.Builder {
 	fields := new(payload.Builder)
-	if env := cmp.Or(asked.Pillarenv, m.cfg.Pillarenv); env != "" {
+	if env := cmp.Or(asked.PillarEnv, m.cfg.PillarEnv); env != "" {
 		fields.Text("pillarenv", env)
 	}
-	if env := cmp.Or(asked.Saltenv, m.cfg.Saltenv); env != "" {
+	if env := cmp.Or(asked.SaltEnv, m.cfg.SaltEnv); env != "" {
 		fields.Text("saltenv", env)
 	}
 	return fields

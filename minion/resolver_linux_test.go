@@ -72,7 +72,7 @@ func TestTheDefaultDialerResolvesAfreshAndTriesEveryAnswer(t *testing.T) {
 			r.launch(func(cfg *minion.Config) {
 				cfg.Masters, cfg.Transport = []string{"master.test.:" + port}, transport.ClientConfig{Protocol: protocol}
 				cfg.Retry.Backoff = retry.Exponential(time.Millisecond, 50*time.Millisecond)
-				cfg.Hooks.OnConnect = func(addr string) { connected <- addr }
+				cfg.Hooks.OnConnect = func(_ context.Context, addr string) { connected <- addr }
 			})
 			awaitOn := func(m *master.Master) {
 				select {

@@ -63,7 +63,7 @@ func (m *Minion) deliver(t *task, o outcome) {
 	}
 	if m.cfg.Hooks.OnReturn != nil {
 		r, _ := job.ParseReturn(load)
-		m.cfg.Hooks.OnReturn(r, err)
+		m.cfg.Hooks.OnReturn(m.running, r, err)
 	}
 	if errors.Is(err, ErrOverflow) {
 		// Notices may pass the bound by a little. Beyond that, the report above is all that is left.

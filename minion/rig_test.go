@@ -177,6 +177,7 @@ func (r *rig) launch(adjust ...func(*minion.Config)) *testMinion {
 	for _, f := range adjust {
 		f(&cfg)
 	}
+	cfg.Ephemeral = cfg.Dir+cfg.PKIDir == ""
 	m := must(minion.New(cfg))
 	return &testMinion{m, r.background(m.Run)}
 }

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -25,18 +26,16 @@ const maxSaltCalls = 4
 // Arguments go through standard input, where other users cannot see them. Results come
 // back as JSON, so the keys of their maps are text.
 func SaltCall(program, configDir string) Handler {
-	turns := make(chan struct{}, maxSaltCalls)
+	turns := make(gate.Gate, maxSaltCalls)
 	return func(ctx context.Context, call job.Call) (any, error) {
 		words, err := callWords(call)
 		if err != nil {
 			return nil, err
 		}
-		select {
-		case turns <- struct{}{}:
-			defer func() { <-turns }()
-		case <-ctx.Done():
+		if turns.Enter(ctx) != nil {
 			return nil, context.Cause(ctx)
 		}
+		defer turns.Leave()
 		return runSaltCall(ctx, program, configDir, words)
 	}
 }

@@ -146,7 +146,9 @@ func TestKeysThatRotateApartLoseNoReturn(t *testing.T) {
 func TestAReturnOnWhichSaltRaisesIsTriedThreeTimes(t *testing.T) {
 	onEveryTransport(t, func(r *rig) {
 		s, fates := r.scriptedMaster(), make(chan error, 1)
-		r.minion(func(cfg *minion.Config) { cfg.Hooks.OnReturn = func(_ job.Return, err error) { fates <- err } })
+		r.minion(func(cfg *minion.Config) {
+			cfg.Hooks.OnReturn = func(_ context.Context, _ job.Return, err error) { fates <- err }
+		})
 		for raises, want := range map[int]error{2: nil, 100: minion.ErrRefused} {
 			s.locked(func() {
 				s.onReturn = func() payload.Raw {

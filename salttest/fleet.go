@@ -68,13 +68,14 @@ func (cfg Config) New(t TB, ids ...string) *Fleet {
 		cfg.Suite.Key = crypt.Ed25519
 	}
 	f := &Fleet{t: t, cfg: cfg, minions: map[string]*Minion{}}
-	own := master.Config{Ephemeral: true, ID: "master", Suite: cfg.Suite, Endpoints: []master.Endpoint{master.Loopback(cfg.Protocol)}, Logger: cfg.Logger}
+	own := master.Config{ID: "master", Suite: cfg.Suite, Endpoints: []master.Endpoint{master.Loopback(cfg.Protocol)}, Logger: cfg.Logger}
 	if !cfg.Loopback {
 		own.Listen = func(_, addr string) (net.Listener, error) { return f.network.Listen(addr) }
 	}
 	if cfg.Master != nil {
 		cfg.Master(&own)
 	}
+	own.Ephemeral = own.Ephemeral || own.Dir+own.PKIDir+own.CacheDir == ""
 	var err error
 	f.Master, err = master.New(own)
 	f.check(err)

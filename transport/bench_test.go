@@ -73,12 +73,12 @@ func BenchmarkIdleMinion(b *testing.B) {
 				}
 				conns = append(conns, asker, hearer)
 			}
-			r.await("the subscribers", func() bool { return s.Subscribers() == minions })
+			r.await("the subscribers", func() bool { return s.Stats().Subscribers == minions })
 			total += liveBytes() - before
 			for _, conn := range conns {
 				conn.Close()
 			}
-			r.await("the subscribers to go", func() bool { return s.Subscribers() == 0 })
+			r.await("the subscribers to go", func() bool { return s.Stats().Subscribers == 0 })
 		}
 		b.ReportMetric(float64(total)/float64(b.N*minions), "B/minion")
 	})

@@ -126,7 +126,7 @@ func (c ServerConfig) check() (*settings, error) {
 	if traits.Serial {
 		limits.Pipeline = 1
 	}
-	log := logs.Limited(logs.OrDiscard(c.Logger))
+	log := logs.Limited(c.Logger)
 	return &settings{Limits: limits, Traits: traits, protocol: c.Protocol, tls: c.TLS, log: log}, nil
 }
 

@@ -114,7 +114,7 @@ func TestTargetedPublishes(t *testing.T) {
 		{protocols["ws"], false, []string{"a", "b", "syndic"}},
 	} {
 		inMemory(t, test.protocol, func(r *rig) {
-			s, addr := r.publisher(transport.PublishConfig{Syndics: test.syndics})
+			s, addr := r.publisher(transport.PublishConfig{OrderMasters: test.syndics})
 			subs := map[string]*transport.Subscription{"a": r.subscriber(addr, "a"), "syndic": r.subscriber(addr, "syndic")}
 			r.client.Protocol = protocols[r.protocol()] // b does not filter
 			subs["b"] = r.subscriber(addr, "b")
@@ -133,7 +133,7 @@ func TestTargetedPublishes(t *testing.T) {
 func TestPresenceFollowsIdentifiedConnections(t *testing.T) {
 	inMemory(t, protocols["tcp"], func(r *rig) {
 		changes := make(chan string, 10)
-		s, addr := r.publisher(transport.PublishConfig{Presence: func(id string, present bool) { changes <- fmt.Sprint(id, " ", present) }})
+		s, addr := r.publisher(transport.PublishConfig{OnPresence: func(id string, present bool) { changes <- fmt.Sprint(id, " ", present) }})
 		first := r.subscriber(addr, "a")
 		r.subscriber(addr, "a")
 		r.subscriber(addr, "b")

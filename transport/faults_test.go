@@ -29,8 +29,8 @@ func TestSubscriberNoticesAMuteLink(t *testing.T) {
 			s, addr := r.publisher(transport.PublishConfig{})
 			sub := r.subscriber(addr, "a")
 			time.Sleep(time.Hour + time.Second)
-			if _, total := r.link.Connections(); total != 1 || s.Subscribers() != 1 {
-				r.Errorf("an idle hour took %d connections, and left %d", total, s.Subscribers())
+			if _, total := r.link.Connections(); total != 1 || s.Stats().Subscribers != 1 {
+				r.Errorf("an idle hour took %d connections, and left %d", total, s.Stats().Subscribers)
 			}
 			r.link.Discard(dir)
 			bound := silence
@@ -41,7 +41,7 @@ func TestSubscriberNoticesAMuteLink(t *testing.T) {
 				r.Errorf("got %v", err)
 			}
 			time.Sleep(2 * silence)
-			if s.Subscribers() != 0 {
+			if s.Stats().Subscribers != 0 {
 				r.Error("the server keeps the dead subscriber")
 			}
 		}, "zeromq", "ws")
@@ -50,7 +50,7 @@ func TestSubscriberNoticesAMuteLink(t *testing.T) {
 
 func TestQuietTCPSubscriptionIsReplaced(t *testing.T) {
 	inMemory(t, protocols["tcp"], func(r *rig) {
-		s, addr := r.publisher(transport.PublishConfig{Presence: func(_ string, present bool) {
+		s, addr := r.publisher(transport.PublishConfig{OnPresence: func(_ string, present bool) {
 			if !present && r.Context().Err() == nil {
 				r.Error("the minion was absent for a moment")
 			}

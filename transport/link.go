@@ -45,7 +45,7 @@ func (l *link) handshake(end End, deadline time.Time) error {
 	if err := l.raw.SetDeadline(deadline); err != nil {
 		return err
 	}
-	serving := end.Role == Responder || end.Role == Publisher
+	serving := end.Role == RoleResponder || end.Role == RolePublisher
 	if l.tls != nil {
 		wrap := tls.Client
 		if serving {

@@ -45,7 +45,7 @@ func TestAgainstZmq4Sockets(t *testing.T) {
 	if err := sub.SetOption(zmq4.OptionSubscribe, ""); err != nil {
 		t.Fatal(err)
 	}
-	r.await("the subscription", func() bool { return s.Subscribers() == 1 })
+	r.await("the subscription", func() bool { return s.Stats().Subscribers == 1 })
 
 	for _, size := range sizes {
 		msg := filled(size)

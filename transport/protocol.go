@@ -38,18 +38,18 @@ type Role uint8
 
 // The two ends of the request port and of the publish port.
 const (
-	Requester Role = iota
-	Responder
-	Publisher
-	Subscriber
+	RoleRequester Role = iota
+	RoleResponder
+	RolePublisher
+	RoleSubscriber
 )
 
 // End describes our end of a new connection.
 type End struct {
 	Role   Role
 	Addr   string // the address that was dialed; empty on a server
-	ID     string // a Subscriber's minion id
-	Syndic bool   // whether a Subscriber is a syndic
+	ID     string // a subscriber's minion id
+	Syndic bool   // whether a subscriber is a syndic
 }
 
 // A Codec frames the messages of one connection. Read has one caller at a
@@ -71,11 +71,11 @@ type Kind uint8
 
 // The kinds of Message.
 const (
-	Data    Kind = iota // Body is for the application
-	Ignored             // the codec has dealt with it
-	Pong                // the answer to a ping or a hello
-	Join                // a subscriber wants the topics that start with Body
-	Leave               // the reverse of Join
+	KindData    Kind = iota // Body is for the application
+	KindIgnored             // the codec has dealt with it
+	KindPong                // the answer to a ping or a hello
+	KindJoin                // a subscriber wants the topics that start with Body
+	KindLeave               // the reverse of KindJoin
 )
 
 // Message is what a Codec reads.

@@ -21,12 +21,12 @@ type PublishConfig struct {
 	// where it would otherwise miss every targeted job without knowing. If
 	// Identify is nil, nobody is identified and everybody gets every publish.
 	Identify func(msg []byte) (id string, ok bool)
-	// Presence is told when an id gets its first connection or loses its last.
+	// OnPresence is told when an id gets its first connection or loses its last.
 	// Calls come one at a time, in order, and may use the server.
-	Presence func(id string, present bool)
-	// Syndics is Salt's order_masters: syndics get targeted publishes too,
+	OnPresence func(id string, present bool)
+	// OrderMasters is Salt's order_masters: syndics get targeted publishes too,
 	// which on tcp means that everybody does.
-	Syndics bool
+	OrderMasters bool
 }
 
 // PublishStats counts a PublishServer's work.
@@ -67,7 +67,7 @@ type subscriber struct {
 
 // NewPublishServer returns a server without subscribers.
 func NewPublishServer(cfg PublishConfig) (*PublishServer, error) {
-	a, err := newAcceptor(cfg.ServerConfig, Publisher)
+	a, err := newAcceptor(cfg.ServerConfig, RolePublisher)
 	if err != nil {
 		return nil, err
 	}
@@ -91,7 +91,7 @@ func (s *PublishServer) Publish(msg []byte, ids []string) error {
 	if err := a.checkSize(msg); err != nil {
 		return &Error{Op: opPublish, Peer: a.protocol.Name() + " subscribers", Err: err}
 	}
-	pub := a.protocol.Publication(msg, ids, s.config.Syndics)
+	pub := a.protocol.Publication(msg, ids, s.config.OrderMasters)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -105,7 +105,7 @@ func (s *PublishServer) Publish(msg []byte, ids []string) error {
 				s.deliver(sub, topic.Prefix, pub.Frame)
 			}
 		}
-	case len(ids) > 0 && s.identifies() && !s.config.Syndics:
+	case len(ids) > 0 && s.identifies() && !s.config.OrderMasters:
 		for _, id := range ids {
 			for _, sub := range s.byID[id] {
 				s.deliver(sub, nil, pub.Frame)
@@ -171,7 +171,7 @@ func (s *PublishServer) DisconnectAll() {
 func (s *PublishServer) Reached(ids []string) (reached []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(ids) == 0 || s.config.Syndics || len(s.byID) == 0 {
+	if len(ids) == 0 || s.config.OrderMasters || len(s.byID) == 0 {
 		return slices.Collect(maps.Keys(s.byID))
 	}
 	for _, id := range ids {
@@ -188,9 +188,6 @@ func (s *PublishServer) Present() []string {
 	slices.Sort(ids)
 	return ids
 }
-
-// Subscribers returns the number of connections that get publishes.
-func (s *PublishServer) Subscribers() int { return s.Stats().Subscribers }
 
 // Stats returns the server's counters.
 func (s *PublishServer) Stats() PublishStats {
@@ -214,16 +211,16 @@ func (sub *subscriber) receive(m Message, held int) error {
 	s, p := sub.server, sub.peer
 	defer p.account.release(held)
 	switch {
-	case m.Kind == Join:
+	case m.Kind == KindJoin:
 		if len(m.Body) > maxTopic || len(sub.topics) >= maxTopics {
 			return fmt.Errorf("%w: over %d topics, or one of over %d bytes", ErrProtocol, maxTopics, maxTopic)
 		}
 		s.join(p, sub, string(m.Body))
-	case m.Kind == Leave:
+	case m.Kind == KindLeave:
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.leave(sub, string(m.Body))
-	case m.Kind == Data && p.link.Hello:
+	case m.Kind == KindData && p.link.Hello:
 		if s.identifies() && sub.id == "" {
 			s.identify(p, sub, m.Body)
 		}
@@ -291,8 +288,8 @@ func (s *PublishServer) changePresence(p *Peer, id string, edit func([]*subscrib
 		delete(s.byID, id)
 	}
 	s.mu.Unlock()
-	if is != was && s.config.Presence != nil {
-		s.config.Presence(id, is)
+	if is != was && s.config.OnPresence != nil {
+		s.config.OnPresence(id, is)
 	}
 }
 

@@ -135,7 +135,7 @@ func (c *RequestClient) connect(ctx context.Context) (*requester, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
-	l, err := c.dialer.dial(ctx, End{Role: Requester}, &c.group)
+	l, err := c.dialer.dial(ctx, End{Role: RoleRequester}, &c.group)
 	if err != nil {
 		return nil, err
 	}
@@ -165,7 +165,7 @@ func (c *RequestClient) receive(r *requester) error {
 		if err != nil {
 			return err
 		}
-		if m.Kind != Data {
+		if m.Kind != KindData {
 			continue
 		}
 		c.mu.Lock()

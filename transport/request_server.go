@@ -27,7 +27,7 @@ func NewRequestServer(h Handler, cfg ServerConfig) (*RequestServer, error) {
 	if h == nil {
 		return nil, errors.New("transport: the Handler is nil")
 	}
-	a, err := newAcceptor(cfg, Responder)
+	a, err := newAcceptor(cfg, RoleResponder)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ type request struct {
 }
 
 func (c *responder) receive(m Message, held int) error {
-	if m.Kind != Data {
+	if m.Kind != KindData {
 		c.peer.account.release(held)
 		return nil
 	}

@@ -106,8 +106,8 @@ func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
 	return nil, ctx.Err()
 }
 
-// Ready reports whether Next would return without waiting.
-func (s *Subscription) Ready() bool {
+// Buffered reports whether Next would return without waiting.
+func (s *Subscription) Buffered() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return len(s.queue) > 0 || s.ctx.Err() != nil
@@ -169,7 +169,7 @@ func (s *Subscription) open(ctx context.Context) (*feed, error) {
 			return nil, fmt.Errorf("%s %s: %w", opSubscribe, s.dialer.addr, err)
 		}
 	}
-	l, err := s.dialer.dial(ctx, End{Role: Subscriber, ID: s.config.ID, Syndic: s.config.Syndic}, &s.group)
+	l, err := s.dialer.dial(ctx, End{Role: RoleSubscriber, ID: s.config.ID, Syndic: s.config.Syndic}, &s.group)
 	if err != nil {
 		return nil, s.fail(opSubscribe, err)
 	}
@@ -242,11 +242,11 @@ func (s *Subscription) receive(f *feed) error {
 		if err != nil {
 			return err
 		}
-		if m.Kind == Pong {
+		if m.Kind == KindPong {
 			f.link.ping = f.link.codec.Ping()
 			signal(f.pongs)
 		}
-		if m.Kind != Data {
+		if m.Kind != KindData {
 			continue
 		}
 		for !s.push(m.Body) {

@@ -17,10 +17,15 @@ import (
 // fleet maps ids to their cached grain os, or to "" if nothing is cached.
 type fleet map[string]string
 
-func (f fleet) IDs() []string      { return slices.Sorted(maps.Keys(f)) }
-func (f fleet) Has(id string) bool { _, ok := f[id]; return ok }
-func (f fleet) Data(id string) (target.Minion, bool) {
-	return target.Minion{ID: id, Grains: new(payload.Builder).Text("os", f[id]).Build()}, f[id] != ""
+func (f fleet) IDs() []string           { return slices.Sorted(maps.Keys(f)) }
+func (f fleet) Has(id string) bool      { _, ok := f[id]; return ok }
+func (fleet) Pillar(string) payload.Raw { return nil }
+
+func (f fleet) Grains(id string) payload.Raw {
+	if f[id] == "" {
+		return nil
+	}
+	return new(payload.Builder).Text("os", f[id]).Build()
 }
 
 func parseJSON(text string) (eauth.ACL, error) {
@@ -74,7 +79,7 @@ func TestRuleForSomeMinionsCoversAllThatMightRunTheJob(t *testing.T) {
 		{"ids with keys do not", "web*", target.List("web1"), true, true},
 		{"a rule for all", "*", target.Glob("far"), true, true},
 	} {
-		scope := eauth.Scope{Fleet: minions, Syndics: test.syndics, Nodegroups: target.Nodegroups{"web": {"web*"}}}
+		scope := eauth.Scope{Fleet: minions, OrderMasters: test.syndics, Nodegroups: target.Nodegroups{"web": {"web*"}}}
 		if got := aclOf(t, fmt.Sprintf(`[{%q: [".*"]}]`, test.on)).AllowsJob(jobOf(test.target, "test.ping"), scope); got != test.want {
 			t.Errorf("%s: got %v", test.name, got)
 		}

@@ -46,8 +46,8 @@ type publisher struct {
 	acl  ACL
 }
 
-// New checks the configuration, and reads or writes the key files.
-func New(config Config) (*Authority, error) {
+// NewAuthority checks the configuration, and reads or writes the key files.
+func NewAuthority(config Config) (*Authority, error) {
 	for name, backend := range config.Backends {
 		if backend.Authenticator == nil {
 			return nil, fmt.Errorf("external authentication %q has no Authenticator", name)
@@ -63,7 +63,7 @@ func New(config Config) (*Authority, error) {
 	config.FailureDelay = cmp.Or(config.FailureDelay, time.Second)
 	self := currentUser()
 	a := &Authority{
-		config: config, log: logs.Limited(logs.OrDiscard(config.Logger)),
+		config: config, log: logs.Limited(config.Logger),
 		owners: []string{cmp.Or(config.Owner, self), self}, keys: map[string]string{},
 		blockedUsers: compileAll(config.BlockedUsers), blockedFunctions: compileAll(config.BlockedFunctions),
 	}

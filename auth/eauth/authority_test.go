@@ -28,7 +28,7 @@ func newAuthority(t *testing.T, config eauth.Config) *eauth.Authority {
 		Users:         map[string]eauth.ACL{"alice": aclOf(t, `["own"]`), "*": aclOf(t, `["all"]`)},
 		Groups:        map[string]eauth.ACL{"ops": aclOf(t, `["ops"]`)},
 	}}
-	a, err := eauth.New(config)
+	a, err := eauth.NewAuthority(config)
 	if err != nil {
 		t.Fatal(err)
 	}

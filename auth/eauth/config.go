@@ -39,6 +39,7 @@ type Config struct {
 	// not even the owner. Each is a glob or a regular expression.
 	BlockedUsers, BlockedFunctions []string
 
+	// Logger is silent if nil.
 	Logger *slog.Logger
 }
 

@@ -25,7 +25,7 @@ func ExampleNewACL() {
 func ExampleAuthority_Login() {
 	ctx := context.Background()
 	readJobs, _ := eauth.NewACL(eauth.Rule{On: "@jobs"})
-	authority, err := eauth.New(eauth.Config{Backends: map[string]eauth.Backend{
+	authority, err := eauth.NewAuthority(eauth.Config{Backends: map[string]eauth.Backend{
 		"sharedsecret": {Authenticator: eauth.SharedSecret("open sesame"), Users: map[string]eauth.ACL{"ci": readJobs}},
 	}})
 	if err != nil {

@@ -17,8 +17,8 @@ type Scope struct {
 	// Fleet may be nil. Then no rule for some minions grants anything.
 	Fleet      target.Fleet
 	Nodegroups target.Nodegroups
-	// Syndics says that jobs also go to minions that are not in Fleet.
-	Syndics bool
+	// OrderMasters says that jobs also go to minions that are not in Fleet.
+	OrderMasters bool
 }
 
 // AllowsJob reports whether each of the job's calls is granted on all the
@@ -53,7 +53,7 @@ func (s Scope) reach(t target.Target) []string {
 		return nil
 	}
 	minions, closed := m.Reach(s.Fleet)
-	if s.Syndics && !closed {
+	if s.OrderMasters && !closed {
 		return nil
 	}
 	return minions

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/pytext"
+	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -68,7 +68,7 @@ func millis(d time.Duration) float64 {
 	return float64(d.Round(time.Microsecond)) / float64(time.Millisecond)
 }
 
-func (p *page) states(minion string, run client.StateRun) {
+func (p *page) states(minion string, run job.StateRun) {
 	sum := run.Summary()
 	whole := green
 	if len(sum.Failures) > 0 {
@@ -99,7 +99,7 @@ func (p *page) states(minion string, run client.StateRun) {
 	p.line(0, cyan, fmt.Sprintf("Total run time: %7.3f ms", millis(sum.Duration)))
 }
 
-func (p *page) state(s client.State) {
+func (p *page) state(s job.State) {
 	c, result := green, "True"
 	switch {
 	case s.Failed:

@@ -13,6 +13,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -47,7 +48,7 @@ func (p Printer) Print(results ...client.Result[payload.Raw]) error {
 	page := page{color: p.Color}
 	var all payload.Builder
 	for _, r := range results {
-		var states client.StateRun
+		var states job.StateRun
 		switch wanted := p.Format == Highstate || p.Format == "" && r.Return.Out == string(Highstate); {
 		case p.Format == JSON:
 			all.Raw(r.Minion, valueOf(r))

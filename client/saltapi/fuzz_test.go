@@ -59,7 +59,7 @@ func FuzzEventStream(f *testing.F) {
 		sub, _ := r.bus.Subscribe(t.Context(), "last")
 		lines := bufio.NewScanner(bytes.NewReader(append(slices.Clip(text), "\ndata: {\"tag\": \"last\", \"data\": {}}\n\n"...)))
 		lines.Buffer(nil, len(text)+100)
-		if _ = r.read(feed{lines, func() {}}); !sub.Ready() {
+		if _ = r.read(feed{lines, func() {}}); !sub.Buffered() {
 			t.Fatal("what came before cost a good event")
 		}
 	})

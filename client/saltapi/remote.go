@@ -36,8 +36,8 @@ type RemoteConfig struct {
 	// Remote logs in again when it has to. To follow jobs the user needs @events,
 	// and to catch up after a gap, @jobs.
 	Auth job.Credentials
-	// Syndics says that the master has order_masters. A [Handler] tells so itself; Salt's does not.
-	Syndics bool
+	// OrderMasters says that the master has syndics. A [Handler] tells so itself; Salt's does not.
+	OrderMasters bool
 	// WebhookPath replaces "hook".
 	WebhookPath string
 

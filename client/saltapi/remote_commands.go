@@ -72,7 +72,7 @@ func (r *Remote) Publish(ctx context.Context, request job.Request) (job.Receipt,
 	case receipt.JID == "":
 		return job.Receipt{}, a.unexpected()
 	}
-	receipt.Syndics = r.cfg.Syndics || len(receipt.Minions) == 0 || a.header.Get(HeaderSyndics) == "true"
+	receipt.Syndics = r.cfg.OrderMasters || len(receipt.Minions) == 0 || a.header.Get(HeaderSyndics) == "true"
 	if request.Target.Type == target.TypeList {
 		known := slices.Sorted(slices.Values(receipt.Minions))
 		receipt.Missing = slices.DeleteFunc(slices.Clone(request.Target.Words), func(id string) bool {

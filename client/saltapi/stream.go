@@ -124,7 +124,7 @@ func (h *Handler) events(c *call) error {
 	oneLine := strings.NewReplacer("\r", " ", "\n", " ") // a minion chooses its tags
 	if write(false, "retry: 400\n") == nil {
 		s.pump(func(tag string, data []byte) error {
-			return write(s.sub.Ready(), "tag: %s\ndata: %s\n\n", oneLine.Replace(tag), data)
+			return write(s.sub.Buffered(), "tag: %s\ndata: %s\n\n", oneLine.Replace(tag), data)
 		}, func() error { return write(false, ":\n") })
 	}
 	return nil

@@ -15,7 +15,6 @@ import (
 	"runtime/debug"
 	"syscall"
 
-	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/output"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/payload"
@@ -38,11 +37,11 @@ func main() {
 func run(dir string, globs []string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	where, err := client.LoadConfig(dir, logger)
+	cfg, err := event.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}
-	bus, err := event.NewClient(where.Bus, where.Events)
+	bus, err := event.NewClient(cfg)
 	if err != nil {
 		return err
 	}
@@ -51,7 +50,7 @@ func run(dir string, globs []string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
-	logger.Info("listening", "bus", where.Bus.Pub)
+	logger.Info("listening", "bus", cfg.Address.Pub)
 	for e, err := range sub.Events(ctx) {
 		if errors.Is(err, event.ErrGap) {
 			logger.Warn(err.Error())

@@ -20,7 +20,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
 )
 
@@ -42,11 +41,11 @@ func main() {
 func run(dir, addr string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	where, err := client.LoadConfig(dir, logger)
+	cfg, err := event.LoadConfig(dir, logger)
 	if err != nil {
 		return err
 	}
-	bus, err := event.NewClient(where.Bus, where.Events)
+	bus, err := event.NewClient(cfg)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 )
@@ -72,9 +71,9 @@ func (m *metrics) observe(e event.Event) {
 			m.observeReturn(e)
 		}
 	case event.Auth:
-		m.signIns.WithLabelValues(m.label(e.Action)).Inc()
+		m.signIns.WithLabelValues(m.label(string(e.Action))).Inc()
 	case event.Key:
-		m.keys.WithLabelValues(m.label(e.Action)).Inc()
+		m.keys.WithLabelValues(m.label(string(e.Action))).Inc()
 	case event.Start:
 		m.starts.Inc()
 	case event.Presence:
@@ -91,7 +90,7 @@ func (m *metrics) observeReturn(e event.JobReturn) {
 	if ended, stamped := e.Time(); timed && stamped && !ended.Before(began) {
 		m.durations.WithLabelValues(fun).Observe(ended.Sub(began).Seconds())
 	}
-	var run client.StateRun
+	var run job.StateRun
 	if run.UnmarshalPayload(e.Return.Value) != nil {
 		return
 	}

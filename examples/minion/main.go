@@ -50,7 +50,7 @@ func run(dir string, logger *slog.Logger) error {
 	}
 	cfg.HostAccess = true
 	idle := time.AfterFunc(time.Second, debug.FreeOSMemory)
-	cfg.Hooks.OnReturn = func(job.Return, error) { idle.Reset(200 * time.Millisecond) }
+	cfg.Hooks.OnReturn = func(context.Context, job.Return, error) { idle.Reset(200 * time.Millisecond) }
 	m, err := minion.New(cfg)
 	if err != nil {
 		return err

@@ -96,9 +96,9 @@ func (s *swarm) run(ctx context.Context, cfg minion.Config, i int) error {
 	var first sync.Once
 	var arrivals sync.Map
 	cfg.Hooks = minion.Hooks{
-		OnConnect: func(string) { first.Do(func() { s.connected(time.Since(started)) }) },
-		OnJob:     func(j job.Job) { arrivals.Store(j.JID, time.Now()) },
-		OnReturn: func(r job.Return, err error) {
+		OnConnect: func(context.Context, string) { first.Do(func() { s.connected(time.Since(started)) }) },
+		OnJob:     func(_ context.Context, j job.Job) { arrivals.Store(j.JID, time.Now()) },
+		OnReturn: func(_ context.Context, r job.Return, err error) {
 			if arrived, ok := arrivals.LoadAndDelete(r.JID); ok && err == nil {
 				s.returns.add(time.Since(arrived.(time.Time)))
 			}

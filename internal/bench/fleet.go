@@ -71,7 +71,7 @@ func (l *lab) newFleet(m *saltlab.Master, n int, suite crypt.Suite, peers ...*sa
 		l.check(err)
 		l.check(os.WriteFile(filepath.Join(m.PKIDir, "minions", identity.ID()), []byte(identity.Key().Public().PEM()), 0o644))
 		c, err := channel.NewClient(channel.ClientConfig{
-			Addr: saltlab.Addr(masters[i%len(masters)].RetPort), Identity: identity, Transport: f.wire, Timeout: 5 * time.Minute, SignInTimeout: 5 * time.Minute,
+			Addr: saltlab.Addr(masters[i%len(masters)].RetPort), Identity: identity, Transport: f.wire, RequestTimeout: 5 * time.Minute, SignInTimeout: 5 * time.Minute,
 			InsecureUnsignedPublishes: true, // as Salt's minions by default; the master signs all the same
 		})
 		l.check(err)

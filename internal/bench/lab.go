@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -120,6 +121,24 @@ func (l *lab) measure(daemon *saltlab.Node, ops int, round func()) cost {
 		took = append(took, timed(round))
 	}
 	return cost{(daemon.Usage().CPU - before) / time.Duration(len(took)*ops), quantile(took, 0.5) / time.Duration(ops)}
+}
+
+// ownCost returns this process's CPU for one call of f, which runs for two seconds on as many goroutines.
+func (l *lab) ownCost(parallel int, f func() error) time.Duration {
+	used := func() time.Duration {
+		var usage syscall.Rusage
+		l.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+	}
+	var calls atomic.Int64
+	before, start := used(), time.Now()
+	l.each(parallel, parallel, func(context.Context, int) (err error) {
+		for ; err == nil && time.Since(start) < 2*time.Second; calls.Add(1) {
+			err = f()
+		}
+		return err
+	})
+	return (used() - before) / time.Duration(calls.Load())
 }
 
 func timed(f func()) time.Duration {

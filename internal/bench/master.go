@@ -5,8 +5,10 @@ package main
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"strings"
 
 	"github.com/saltwire/saltwire/crypt"
@@ -42,6 +44,7 @@ func suites() []suite {
 		{name: "tcp", run: func(l *lab) { measureTransport(l, "tcp", false) }},
 		{name: "tcp-tls", run: func(l *lab) { measureTransport(l, "tcp", true) }},
 		{name: "ws", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false) }},
+		{name: "decoding", run: measureDecoding},
 		{name: "targets", run: measureTargets},
 		{name: "lists-small", run: func(l *lab) { measureLists(l, 1000) }},
 		{name: "rotation", run: measureRotation},
@@ -91,7 +94,7 @@ func measureEvents(l *lab) {
 	var bus *event.Client
 	for range readers + 1 {
 		var err error
-		bus, err = event.NewClient(event.MasterAddress(m.SockDir), event.ClientConfig{})
+		bus, err = event.NewClient(event.ClientConfig{Address: event.MasterAddress(m.SockDir)})
 		l.check(err)
 		defer bus.Close()
 		if len(subs) < readers {
@@ -143,13 +146,13 @@ func measureSignIn(l *lab, w work, suite crypt.Suite, options saltlab.Options) {
 	if key := f.identities[0].Key(); l.subject == ours && key.Public().Type() == crypt.RSA {
 		token, err := key.Public().Encrypt(crypt.OAEPSHA1, []byte("token"))
 		l.check(err)
-		floor := l.measure(m.Node, 1, func() {
+		// The load keeps every core busy, and cores that share hardware slow each other.
+		floor := l.ownCost(runtime.NumCPU(), func() error {
 			_, decryptErr := key.Decrypt(crypt.OAEPSHA1, token)
 			_, signErr := key.Sign(crypt.PKCS1SHA1, token)
-			l.check(decryptErr)
-			l.check(signErr)
+			return errors.Join(decryptErr, signErr)
 		})
-		l.report(work{"The two RSA operations of a sign-in, alone", wall, 0}, ms(floor.wall))
+		l.report(work{"The two RSA operations of a sign-in, alone", cpu, 0}, ms(floor))
 	}
 }
 

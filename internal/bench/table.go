@@ -15,11 +15,12 @@ import (
 
 // Units. Only a rate is better when it is higher.
 const (
-	wall = "ms"
-	cpu  = "ms CPU"
-	mib  = "MiB"
-	kib  = "KiB"
-	rate = "/s"
+	wall  = "ms"
+	cpu   = "ms CPU"
+	micro = "µs CPU"
+	mib   = "MiB"
+	kib   = "KiB"
+	rate  = "/s"
 )
 
 // A work is one row of the results.

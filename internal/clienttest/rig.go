@@ -117,7 +117,7 @@ func (r *Rig) StopMaster() { r.stopMaster() }
 func (r *Rig) Local(adjust ...func(*client.LocalConfig)) *client.Local {
 	cfg := client.LocalConfig{
 		Transport: r.wire(r.Requests.Dialer(r.network.Dial)), CacheDir: r.cfg.CacheDir,
-		Bus: event.TCPAddress("", event.MasterPubPort, event.MasterPullPort), Events: event.ClientConfig{Dial: r.Events.Dialer(r.network.Dial)},
+		Events:       event.ClientConfig{Address: event.TCPAddress("", event.MasterPubPort, event.MasterPullPort), Dial: r.Events.Dialer(r.network.Dial)},
 		ExternalAuth: Must(payload.Marshal(ExternalAuth())),
 	}
 	for _, f := range adjust {

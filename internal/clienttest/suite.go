@@ -275,7 +275,7 @@ func Keys(t *testing.T, s Subject) {
 	}
 	Check(t, s.AcceptKey(ctx, id))
 	Check(t, s.RejectKey(ctx, id))
-	if keys := Must(s.Keys(ctx)); !slices.Equal(keys.Rejected, []string{id}) || slices.Contains(keys.Accepted, id) {
+	if keys := Must(s.ListKeys(ctx)); !slices.Equal(keys.Rejected, []string{id}) || slices.Contains(keys.Accepted, id) {
 		t.Errorf("got %+v", keys)
 	}
 	Check(t, s.DeleteKey(ctx, id))

@@ -64,7 +64,7 @@ func newEstate(t *testing.T, dir string, members int) *estate {
 
 func (e *estate) addMinion(id string, protocol int) {
 	m, err := minion.New(minion.Config{
-		ID: id, Masters: []string{new(site).requestAddr(protocol)}, Ephemeral: true, Suite: suite, Timeout: 2 * time.Second,
+		ID: id, Masters: []string{new(site).requestAddr(protocol)}, Ephemeral: true, Suite: suite, RequestTimeout: 2 * time.Second,
 		Transport: transport.ClientConfig{Protocol: protocols[protocol], Dial: e.network.Dial}, GrainSources: minion.GrainSources{NoCore: true},
 		Retry: retry.Policy{Backoff: retry.Exponential(poll, 10*poll)}, Hooks: minion.Hooks{OnReturn: e.noteReturn},
 	})
@@ -79,7 +79,7 @@ func (e *estate) addMinion(id string, protocol int) {
 	e.t.Cleanup(background(e.t, m.Run))
 }
 
-func (e *estate) noteReturn(r job.Return, err error) {
+func (e *estate) noteReturn(_ context.Context, r job.Return, err error) {
 	if err != nil {
 		e.t.Errorf("%s gave up its return for %s: %v", r.Minion, r.JID, err)
 		return
@@ -184,7 +184,7 @@ func openFile(path string) error {
 				return fmt.Errorf("the line %q is damaged", line)
 			}
 		}
-		_, err = auth.OpenFileGenerations(path)
+		_, err = auth.OpenDiskGenerations(path)
 	case !strings.HasSuffix(name, "_key") || len(data) < 32:
 		err = fmt.Errorf("%d bytes that no master should leave", len(data))
 	}

@@ -61,7 +61,7 @@ func (w *world) addSite(dir string, syndics ...string) *site {
 	if dir == "" {
 		s.cfg.Stores = master.Stores{
 			Keys: new(auth.MemoryKeys), Generations: new(auth.MemoryGenerations),
-			Jobs: store.NewMemoryJobs(0), Minions: store.NewMemoryMinions(),
+			Jobs: store.NewMemoryJobs(0), Minions: new(store.MemoryMinions),
 		}
 	} else {
 		jobs, err := store.NewDiskJobs(dir+"/cache", "")
@@ -142,7 +142,7 @@ func (s *site) backend() client.Backend {
 	s.local = append(s.local, s.links[len(s.links)-1])
 	local, err := client.NewLocal(client.LocalConfig{
 		Addr: s.requestAddr(protocol), Transport: s.transport(protocol, dial), RequestTimeout: s.timeout,
-		Bus: s.busAddr(), Events: event.ClientConfig{Dial: dial, Retry: s.retry},
+		Events:   event.ClientConfig{Address: s.busAddr(), Dial: dial, Retry: s.retry},
 		CacheDir: s.keyDir, OrderMasters: len(s.cfg.Syndics) > 0,
 	})
 	s.must(err)

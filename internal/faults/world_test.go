@@ -143,9 +143,9 @@ func (w *world) addMember(protocol int, dial relay.DialFunc, failover bool, site
 	var err error
 	m.Minion, err = minion.New(minion.Config{
 		ID: memberID(m.number), Masters: requestAddrs(sites, protocol), Failover: failover, Key: newKey(w.t), Suite: suite,
-		Transport: w.transport(protocol, dial), Timeout: w.timeout, Retry: w.retry, Logger: w.logger,
+		Transport: w.transport(protocol, dial), RequestTimeout: w.timeout, Retry: w.retry, Logger: w.logger,
 		GrainSources: minion.GrainSources{NoCore: true}, Mine: minion.Mine{Interval: -1},
-		Hooks: minion.Hooks{OnReturn: func(r job.Return, err error) { w.ledger.noteAcknowledged(r, err) }},
+		Hooks: minion.Hooks{OnReturn: func(_ context.Context, r job.Return, err error) { w.ledger.noteAcknowledged(r, err) }},
 	})
 	w.must(err)
 	minion.Handle(m.Minion, workFun, func(ctx context.Context, o order) (proof, error) {
@@ -166,7 +166,7 @@ func (w *world) addSyndic(lower *site, uppers ...*site) {
 	var err error
 	w.syndic, err = syndic.New(lower.backend(), syndic.Config{
 		ID: syndicID, Masters: requestAddrs(uppers, protocol), Ephemeral: true, Suite: suite,
-		Transport: w.transport(protocol, w.addLink()), Timeout: w.timeout, Retry: w.retry, Logger: w.logger,
+		Transport: w.transport(protocol, w.addLink()), RequestTimeout: w.timeout, Retry: w.retry, Logger: w.logger,
 	})
 	w.must(err)
 	for _, s := range uppers {

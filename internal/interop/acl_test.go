@@ -20,9 +20,11 @@ import (
 // namedFleet is minions without cached data.
 type namedFleet []string
 
-func (f namedFleet) IDs() []string                   { return f }
-func (f namedFleet) Has(id string) bool              { return slices.Contains(f, id) }
-func (namedFleet) Data(string) (target.Minion, bool) { return target.Minion{}, false }
+func (f namedFleet) IDs() []string           { return f }
+func (f namedFleet) Has(id string) bool      { return slices.Contains(f, id) }
+func (namedFleet) Grains(string) payload.Raw { return nil }
+
+func (namedFleet) Pillar(string) payload.Raw { return nil }
 
 func (d dice) aclEntry() string {
 	function := func() string {

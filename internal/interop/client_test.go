@@ -159,7 +159,7 @@ func checkStates(t *testing.T, lab *saltlab.Master, backend client.Backend) {
 	})
 	c := ct.Must(client.New(backend, client.Config{GatherTimeout: saltlab.Patience}))
 	results := 0
-	for r, err := range client.Results[client.StateRun](t.Context(), ct.Must(c.Start(t.Context(), ct.Request("python", "state.apply", "mixed")))) {
+	for r, err := range client.Results[job.StateRun](t.Context(), ct.Must(c.Start(t.Context(), ct.Request("python", "state.apply", "mixed")))) {
 		ct.Check(t, err)
 		ct.Is(t, "a failed state", r.Err, client.ErrFailed)
 		if sum := r.Value.Summary(); sum.Succeeded != 1 || sum.Changed != 1 || len(sum.Failures) != 1 || sum.Failures[0].Name != "other" {

@@ -72,8 +72,8 @@ func startBalancedFleet(t *testing.T, labs []*saltlab.Master, first *ourMaster, 
 		id := fmt.Sprint("m", i)
 		m, err := minion.New(minion.Config{
 			ID: id, Masters: []string{"balancer.invalid"}, Key: key, GrainSources: minion.GrainSources{NoCore: true},
-			Transport: transport.ClientConfig{Dial: dial}, Timeout: 5 * time.Second, Retry: retry.Policy{Backoff: retry.Exponential(50*time.Millisecond, time.Second)},
-			Hooks: minion.Hooks{OnReturn: func(r job.Return, err error) {
+			Transport: transport.ClientConfig{Dial: dial}, RequestTimeout: 5 * time.Second, Retry: retry.Policy{Backoff: retry.Exponential(50*time.Millisecond, time.Second)},
+			Hooks: minion.Hooks{OnReturn: func(_ context.Context, r job.Return, err error) {
 				if err == nil {
 					f.acknowledged.add(r.JID + "/" + id)
 				}

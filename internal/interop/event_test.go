@@ -36,7 +36,7 @@ type busWatch struct {
 
 func watchBus(t *testing.T, addr event.Address) *busWatch {
 	t.Helper()
-	client, err := event.NewClient(addr, event.ClientConfig{Retry: retry.Policy{Backoff: retry.Exponential(50*time.Millisecond, 200*time.Millisecond)}})
+	client, err := event.NewClient(event.ClientConfig{Address: addr, Retry: retry.Policy{Backoff: retry.Exponential(50*time.Millisecond, 200*time.Millisecond)}})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/services"
 	"github.com/saltwire/saltwire/internal/saltlab"
@@ -64,7 +65,7 @@ def answer(q):
 		if err != nil {
 			t.Fatal(err)
 		}
-		tree, err := fileserver.New(services.Files(c))
+		tree, err := fileserver.NewTree(services.Files(c))
 		if err != nil || c.Err() != nil {
 			t.Fatal(err, c.Err())
 		}
@@ -73,14 +74,14 @@ def answer(q):
 		if err != nil {
 			t.Fatal(err)
 		}
-		list = list.WithPrefix(q.Prefix)
+		list = filewire.WithPrefix(list, q.Prefix)
 		var links []payload.Raw
 		for _, link := range list.Links {
 			links = append(links, payload.Texts([]string{link.Name, link.Target}))
 		}
 		var sums []string
 		for _, path := range q.Paths {
-			env, name := fileserver.ParsePath(path, q.Env)
+			env, name := filewire.ParsePath(path, q.Env)
 			hash, _ := tree.Hash(t.Context(), env, name)
 			sums = append(sums, hash.Sum)
 		}

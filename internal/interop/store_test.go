@@ -71,7 +71,9 @@ func TestSaltAndOurStoresReadEachOthersFiles(t *testing.T) {
 			}
 
 			record, errJob := jobs.Lookup(ctx, "20270101000000000002")
-			grains, pillar, errData := minions.Data(ctx, "db1")
+			grains, errGrains := minions.Grains(ctx, "db1")
+			pillar, errPillar := minions.Pillar(ctx, "db1")
+			errData := errors.Join(errGrains, errPillar)
 			mine, errMine := minions.Mine(ctx, "db1")
 			value, _ := out.Get("token").Text()
 			token, err = tokens.Get(ctx, value)

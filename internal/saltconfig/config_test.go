@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/saltconfig/links"
 )
 
 type files map[string]string
@@ -159,7 +160,7 @@ func FuzzLoad(f *testing.F) {
 		c, err := saltconfig.Load(dir, saltconfig.Master)
 		if err == nil {
 			c.Refuse(saltconfig.Master)
-			_, _, _ = c.Nodegroups(), c.Suite(), c.SockDir()
+			_, _, _ = c.Nodegroups(), links.Suite(c), c.SockDir()
 			err = c.Err()
 		}
 		if err != nil && !strings.Contains(err.Error(), dir) {

@@ -3,21 +3,9 @@ package saltconfig
 import (
 	"strings"
 
-	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
-
-// Suite returns the algorithms. Those that are not set stay zero.
-func (c *Config) Suite() crypt.Suite {
-	return crypt.Suite{
-		Key:        crypt.KeyType(c.String("key_type", "")),
-		Bits:       c.Int("keysize", 0),
-		Signing:    crypt.Signing(c.String("signing_algorithm", "")),
-		Encryption: crypt.Encryption(c.String("encryption_algorithm", "")),
-		Symmetric:  crypt.Symmetric(c.String("symmetric_algorithm", "")),
-	}
-}
 
 // HashType returns hash_type, in lower case.
 func (c *Config) HashType() string { return strings.ToLower(c.String("hash_type", "sha256")) }

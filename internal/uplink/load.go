@@ -44,7 +44,7 @@ func LoadTrust(c *saltconfig.Config) auth.Trust {
 // LoadClient reads how to reach a master.
 func LoadClient(c *saltconfig.Config) channel.ClientConfig {
 	cfg := channel.ClientConfig{
-		Timeout:                   c.Seconds("request_channel_timeout", time.Minute),
+		RequestTimeout:            c.Seconds("request_channel_timeout", time.Minute),
 		SignRequests:              c.Bool("minion_sign_messages", false),
 		InsecureUnsignedPublishes: !c.Bool("sign_pub_messages", true),
 	}

@@ -28,8 +28,9 @@ const defaultPort = 4506
 type Config struct {
 	Masters []string
 	// PKIDir holds minion.pem, and the master's key under the name Pin.
-	PKIDir, Pin, Passphrase string
-	Ephemeral               bool
+	PKIDir, Pin string
+	Passphrase  crypt.Passphrase
+	Ephemeral   bool
 	// Identity may lack its key, and Client lacks its address and identity.
 	Identity auth.IdentityConfig
 	Client   channel.ClientConfig
@@ -68,6 +69,8 @@ func Open(cfg Config) ([]*Link, error) {
 func (cfg Config) identity() (_ *auth.Identity, err error) {
 	id := cfg.Identity
 	switch {
+	case cfg.Ephemeral && cfg.PKIDir != "":
+		err = errors.New("Config.Ephemeral keeps no key, so it takes no Dir or PKIDir")
 	case id.Key != nil:
 	case cfg.PKIDir != "":
 		id.Key, err = auth.LoadKeyPair(filepath.Join(cfg.PKIDir, "minion.pem"), id.Suite, cfg.Passphrase)

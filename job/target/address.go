@@ -19,7 +19,7 @@ type address struct {
 }
 
 func (a address) match(s *subject) bool {
-	if !s.load() || len(s.Grains) == 0 {
+	if len(s.data(false)) == 0 {
 		return s.fleet != nil && a.expectUncached
 	}
 	name := "ipv6"

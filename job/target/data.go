@@ -38,12 +38,9 @@ func newDataTerm(t Target, exactPillar bool) (*dataTerm, error) {
 }
 
 func (d *dataTerm) match(s *subject) bool {
-	if !s.load() {
+	data := s.data(d.pillar)
+	if data == nil && s.fleet != nil {
 		return false
-	}
-	data := s.Grains
-	if d.pillar {
-		data = s.Pillar
 	}
 	return (&search{dataTerm: d, subject: s}).cuts(data, d.expr, d.delimiter)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/payload"
 )
 
 type fleet struct {
@@ -22,10 +23,11 @@ func (f *fleet) Has(id string) bool {
 	return ok
 }
 
-func (f *fleet) Data(id string) (target.Minion, bool) {
+func (f *fleet) Pillar(id string) payload.Raw { return f.data[id].Pillar }
+
+func (f *fleet) Grains(id string) payload.Raw {
 	f.loads++
-	m, ok := f.data[id]
-	return m, ok
+	return f.data[id].Grains
 }
 
 func smallFleet(tb testing.TB) *fleet {

@@ -118,7 +118,7 @@ func TestExpand(t *testing.T) {
 		{target.Nodegroup("outer"), target.Compound("( not ( a* or b* ) )")},
 		{target.Glob("N@ids"), target.Glob("N@ids")},
 	} {
-		if got, err := c.in.Expand(groups); err != nil || got.Type != c.want.Type || got.Wire() != c.want.Wire() {
+		if got, err := c.in.Expand(groups); err != nil || got.Type != c.want.Type || !slices.Equal(got.Raw(), c.want.Raw()) {
 			t.Errorf("%v: got %v, %v", c.in, got, err)
 		}
 	}

@@ -18,8 +18,9 @@ type Fleet interface {
 	IDs() []string
 	// Has reports whether id has an accepted key.
 	Has(id string) bool
-	// Data returns a minion's cached grains and pillar, if there are any.
-	Data(id string) (Minion, bool)
+	// Grains and Pillar return what is cached of a minion, or nil.
+	Grains(id string) payload.Raw
+	Pillar(id string) payload.Raw
 }
 
 // Matcher is a compiled target. It is safe for concurrent use.
@@ -35,7 +36,7 @@ func (m *Matcher) NeedsData() bool { return m.needsData }
 
 // Match reports whether the target selects a minion.
 func (m *Matcher) Match(minion Minion) bool {
-	s := subject{Minion: minion, loaded: true, cached: true}
+	s := subject{Minion: minion}
 	return m.root.match(&s) && !s.gaveUp
 }
 
@@ -101,18 +102,22 @@ func namedIDs(t term) (list []string, ok bool) {
 // subject is one minion while a target is evaluated for it.
 type subject struct {
 	Minion
-	fleet          Fleet // nil outside Expect
-	loaded, cached bool
+	fleet                    Fleet // nil outside Expect
+	askedGrains, askedPillar bool
 	// gaveUp fails the whole target, so that "not" cannot turn a timeout into a match.
 	gaveUp bool
 }
 
-// load fetches grains and pillar on first use, and reports whether there are any.
-func (s *subject) load() bool {
-	if !s.loaded {
-		var data Minion
-		data, s.cached = s.fleet.Data(s.ID)
-		s.Grains, s.Pillar, s.loaded = data.Grains, data.Pillar, true
+// data returns the grains or the pillar, which it fetches on first use.
+func (s *subject) data(pillar bool) payload.Raw {
+	if pillar {
+		if s.fleet != nil && !s.askedPillar {
+			s.Pillar, s.askedPillar = s.fleet.Pillar(s.ID), true
+		}
+		return s.Pillar
 	}
-	return s.cached
+	if s.fleet != nil && !s.askedGrains {
+		s.Grains, s.askedGrains = s.fleet.Grains(s.ID), true
+	}
+	return s.Grains
 }

@@ -58,7 +58,7 @@ func judge(t term, s *subject) verdict {
 		return yes - judge(t.term, s)
 	case idGlob, idRegexp, *ids:
 	default:
-		if !s.load() {
+		if d, isData := t.(*dataTerm); s.data(isData && d.pillar) == nil {
 			return unknown
 		}
 	}

@@ -1,6 +1,10 @@
 package target
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/saltwire/saltwire/payload"
+)
 
 // Type says how a target's expression is read. Its values are Salt's tgt_type names.
 type Type string
@@ -67,12 +71,12 @@ func Compound(expr string) Target { return Target{Type: TypeCompound, Expr: expr
 // Nodegroup selects a group that the master's configuration defines.
 func Nodegroup(name string) Target { return Target{Type: TypeNodegroup, Expr: name} }
 
-// Wire returns the value of a job's tgt field: a []string or a string.
-func (t Target) Wire() any {
+// Raw returns the value of a job's tgt field: a list of texts, or one text.
+func (t Target) Raw() payload.Raw {
 	if t.Words != nil {
-		return t.Words
+		return payload.Texts(t.Words)
 	}
-	return t.Expr
+	return payload.Text(t.Expr)
 }
 
 // String returns the expression as one would type it after the salt command's target flag.

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"regexp"
 	"strings"
 	"time"
@@ -15,6 +16,8 @@ import (
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
+
+const defaultName = "saltwire"
 
 // Config says where a cluster's state is.
 type Config struct {
@@ -40,8 +43,16 @@ type Config struct {
 	Retry retry.Policy
 }
 
+// Format prints the configuration without its URL, which may have a password.
+func (c Config) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "cluster %q", cmp.Or(c.Name, defaultName))
+}
+
+// LogValue hides the URL from log/slog.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
+
 func (c Config) resolve() (Config, error) {
-	c.Name, c.Timeout = cmp.Or(c.Name, "saltwire"), cmp.Or(c.Timeout, 20*time.Second)
+	c.Name, c.Timeout = cmp.Or(c.Name, defaultName), cmp.Or(c.Timeout, 20*time.Second)
 	if c.Retry.Backoff == nil {
 		c.Retry.Backoff = retry.Exponential(50*time.Millisecond, time.Second)
 	}

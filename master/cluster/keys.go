@@ -31,7 +31,7 @@ type keys struct {
 	pkiDir string
 
 	mu     sync.Mutex
-	folder *auth.DirKeys // mirrors the copy for Salt's commands; nil without a pki_dir
+	folder *auth.DiskKeys // mirrors the copy for Salt's commands; nil without a pki_dir
 }
 
 func keySubject(state auth.KeyState, id string) string {
@@ -97,7 +97,7 @@ func (k *keys) openFolder(ctx context.Context) error {
 	if k.pkiDir == "" {
 		return nil
 	}
-	folder, err := auth.OpenDirKeys(k.pkiDir)
+	folder, err := auth.OpenDiskKeys(k.pkiDir)
 	if err != nil {
 		return err
 	}
@@ -128,7 +128,7 @@ func (k *keys) openFolder(ctx context.Context) error {
 	return atomicfile.WriteSynced(marker, []byte(k.state.identity), 0o600)
 }
 
-func (k *keys) importFolder(ctx context.Context, folder *auth.DirKeys) error {
+func (k *keys) importFolder(ctx context.Context, folder *auth.DiskKeys) error {
 	for _, state := range []auth.KeyState{auth.Rejected, auth.Accepted} { // minions offer the others again
 		ids, err := folder.List(ctx, state)
 		if err != nil {

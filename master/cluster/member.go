@@ -61,7 +61,7 @@ func Join(ctx context.Context, cfg Config, m *master.Config) (*Member, error) {
 	if m.Dir != "" {
 		m.PKIDir, m.CacheDir = cmp.Or(m.PKIDir, filepath.Join(m.Dir, "pki")), cmp.Or(m.CacheDir, filepath.Join(m.Dir, "cache"))
 	}
-	c := &Member{cfg: cfg, log: logs.Limited(logs.OrDiscard(m.Logger))}
+	c := &Member{cfg: cfg, log: logs.Limited(m.Logger)}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.progress.init()
 	c.outbox.filled = make(chan struct{}, 1)
@@ -95,7 +95,7 @@ func (c *Member) open(m *master.Config) (err error) {
 		return err
 	}
 	c.keys, c.generations = &keys{Member: c, pkiDir: m.PKIDir}, &generations{Member: c}
-	c.minions, c.jobs = &minions{Member: c, copy: store.NewMemoryMinions()}, &jobs{Member: c}
+	c.minions, c.jobs = &minions{Member: c, copy: new(store.MemoryMinions)}, &jobs{Member: c}
 	if m.CacheDir != "" {
 		c.jobs.own, err = store.NewDiskJobs(m.CacheDir, m.Stores.HashType)
 	}

@@ -53,7 +53,8 @@ func (m *minions) save(ctx context.Context, id, kind string, value payload.Raw) 
 
 func (m *minions) SaveData(ctx context.Context, id string, grains, pillar payload.Raw) (err error) {
 	// A minion sends its grains with every request for its pillar, and neither changes often.
-	oldGrains, oldPillar, _ := m.copy.Data(ctx, id)
+	oldGrains, _ := m.Grains(ctx, id)
+	oldPillar, _ := m.Pillar(ctx, id)
 	if !grains.IsNil() && !bytes.Equal(grains, oldGrains) {
 		err = m.save(ctx, id, "grains", grains)
 	}
@@ -63,8 +64,12 @@ func (m *minions) SaveData(ctx context.Context, id string, grains, pillar payloa
 	return err
 }
 
-func (m *minions) Data(ctx context.Context, id string) (grains, pillar payload.Raw, err error) {
-	return m.copy.Data(ctx, id)
+func (m *minions) Grains(ctx context.Context, id string) (payload.Raw, error) {
+	return m.copy.Grains(ctx, id)
+}
+
+func (m *minions) Pillar(ctx context.Context, id string) (payload.Raw, error) {
+	return m.copy.Pillar(ctx, id)
 }
 
 func (m *minions) SaveMine(ctx context.Context, id string, mine payload.Raw) error {

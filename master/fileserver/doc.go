@@ -1,7 +1,7 @@
 // Package fileserver has what a master serves to minions under salt://.
 //
 // [FS] serves an [fs.FS], such as embedded states, as the environment base.
-// [New] takes several environments, each with several roots, as Salt's
+// [NewTree] takes several environments, each with several roots, as Salt's
 // file_roots does. Implement [Source] to serve files from elsewhere.
 //
 // Any signed-in minion may read any file of any environment, and nothing else:

@@ -6,13 +6,14 @@ import (
 	"log"
 	"testing/fstest"
 
+	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/master/fileserver"
 )
 
-func ExampleNew() {
+func ExampleNewTree() {
 	shared := fstest.MapFS{"top.sls": {}, "motd": {Data: []byte("Welcome"), Mode: 0o644}}
 	staging := fstest.MapFS{"motd": {Data: []byte("This is staging"), Mode: 0o600}}
-	files, err := fileserver.New(fileserver.Config{Envs: map[string][]fileserver.Root{
+	files, err := fileserver.NewTree(fileserver.Config{Envs: map[string][]fileserver.Root{
 		"base":    {{FS: shared}},
 		"staging": {{FS: staging}, {FS: shared}},
 	}})
@@ -23,6 +24,6 @@ func ExampleNew() {
 	list, _ := files.List(ctx, "staging")
 	text, _, _ := files.AppendChunk(ctx, nil, "staging", "motd", 0, 1<<20)
 	file, _ := files.Stat(ctx, "staging", "motd")
-	fmt.Printf("%s %s %o\n", list.Files, text, file.Stat()[0])
+	fmt.Printf("%s %s %o\n", list.Files, text, filewire.Stat(file.Info)[0])
 	// Output: [motd top.sls] This is staging 100600
 }

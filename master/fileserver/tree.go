@@ -62,14 +62,14 @@ type Tree struct {
 
 // FS serves one file system as the environment base.
 func FS(fsys fs.FS) *Tree {
-	t, _ := New(Config{Envs: map[string][]Root{"base": {{FS: fsys}}}}) // only a nil fsys fails
+	t, _ := NewTree(Config{Envs: map[string][]Root{"base": {{FS: fsys}}}}) // only a nil fsys fails
 	return t
 }
 
-// New checks the configuration. A root need not exist yet.
-func New(config Config) (*Tree, error) {
+// NewTree checks the configuration. A root need not exist yet.
+func NewTree(config Config) (*Tree, error) {
 	config.HashType = cmp.Or(config.HashType, "sha256")
-	t := &Tree{config: config, log: logs.Limited(logs.OrDiscard(config.Logger)), allowed: slices.Clone(config.LinkTargets)}
+	t := &Tree{config: config, log: logs.Limited(config.Logger), allowed: slices.Clone(config.LinkTargets)}
 	var err error
 	if t.newHash, err = hashtype.Lookup(config.HashType); err != nil {
 		return nil, err

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/internal/filestat"
+	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/master/fileserver"
 )
 
@@ -47,7 +48,7 @@ func serve(t testing.TB, config fileserver.Config, env string, dirs ...string) *
 	for _, dir := range dirs {
 		config.Envs[env] = append(config.Envs[env], fileserver.Root{Dir: dir})
 	}
-	tree, err := fileserver.New(config)
+	tree, err := fileserver.NewTree(config)
 	check(t, err)
 	return tree
 }
@@ -176,7 +177,7 @@ func FuzzPath(f *testing.F) {
 	f.Add("|loop/out", "root")
 	f.Add("round?saltenv=root&x", "..")
 	f.Fuzz(func(t *testing.T, path, saltenv string) {
-		env, name := fileserver.ParsePath(path, saltenv)
+		env, name := filewire.ParsePath(path, saltenv)
 		if got := read(t, tree, env, name); got != "missing" && got != "root/a/file" {
 			t.Errorf("got %q", got)
 		}

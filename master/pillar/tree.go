@@ -32,7 +32,7 @@ func NewTree(config Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := logs.Limited(logs.OrDiscard(config.Logger))
+	log := logs.Limited(config.Logger)
 	return &Tree{
 		settings: readSettings(options), roots: slices.Clone(config.Roots), groups: config.Nodegroups,
 		log: log, salt: newPool(config, options, log),

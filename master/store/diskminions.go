@@ -88,48 +88,56 @@ func (s *DiskMinions) SaveData(_ context.Context, id string, grains, pillar payl
 		if s.layout != Layout3006 {
 			return errors.Join(shard.write(s.path3008(id, "grains"), grains), shard.write(s.path3008(id, "pillar"), pillar))
 		}
-		if grains == nil || pillar == nil {
-			oldGrains, oldPillar, err := shard.data(id)
-			if err != nil {
-				return err
-			}
-			grains, pillar = orElse(grains, oldGrains), orElse(pillar, oldPillar)
+		var err error
+		if grains == nil {
+			grains, err = shard.data(id, "grains")
+		}
+		if pillar == nil && err == nil {
+			pillar, err = shard.data(id, "pillar")
+		}
+		if err != nil {
+			return err
 		}
 		return shard.write(s.path3006(id, "data"), new(payload.Builder).Optional("grains", grains).Optional("pillar", pillar).Build())
 	})
 }
 
-// Data implements [Minions].
-func (s *DiskMinions) Data(_ context.Context, id string) (grains, pillar payload.Raw, err error) {
-	err = s.locked(id, func(shard *minionShard) error {
-		grains, pillar, err = shard.data(id)
-		return err
-	})
-	return grains, pillar, err
+// Grains implements [Minions].
+func (s *DiskMinions) Grains(_ context.Context, id string) (payload.Raw, error) {
+	return s.data(id, "grains")
 }
 
-func (shard *minionShard) data(id string) (grains, pillar payload.Raw, err error) {
+// Pillar implements [Minions].
+func (s *DiskMinions) Pillar(_ context.Context, id string) (payload.Raw, error) {
+	return s.data(id, "pillar")
+}
+
+func (s *DiskMinions) data(id, kind string) (value payload.Raw, err error) {
+	err = s.locked(id, func(shard *minionShard) error {
+		value, err = shard.data(id, kind)
+		return err
+	})
+	return value, err
+}
+
+func (shard *minionShard) data(id, kind string) (payload.Raw, error) {
 	own, other := shard.data3008, shard.data3006
 	if shard.store.layout == Layout3006 {
 		own, other = other, own
 	}
-	if grains, pillar, err = own(id); err != nil || grains != nil && pillar != nil {
-		return grains, pillar, err
+	if value, err := own(id, kind); err != nil || value != nil {
+		return value, err
 	}
-	otherGrains, otherPillar, err := other(id)
-	return orElse(grains, otherGrains), orElse(pillar, otherPillar), err
+	return other(id, kind)
 }
 
-func (shard *minionShard) data3006(id string) (grains, pillar payload.Raw, err error) {
+func (shard *minionShard) data3006(id, kind string) (payload.Raw, error) {
 	both, err := shard.read(shard.store.path3006(id, "data"))
-	return both.Get("grains"), both.Get("pillar"), err
+	return both.Get(kind), err
 }
 
-func (shard *minionShard) data3008(id string) (grains, pillar payload.Raw, err error) {
-	if grains, err = shard.read(shard.store.path3008(id, "grains")); err == nil {
-		pillar, err = shard.read(shard.store.path3008(id, "pillar"))
-	}
-	return grains, pillar, err
+func (shard *minionShard) data3008(id, kind string) (payload.Raw, error) {
+	return shard.read(shard.store.path3008(id, kind))
 }
 
 // SaveMine implements [Minions].

@@ -13,8 +13,9 @@ import (
 type Minions interface {
 	// SaveData stores grains and pillar. One that is nil keeps its old value.
 	SaveData(ctx context.Context, id string, grains, pillar payload.Raw) error
-	// Data returns grains and pillar, each nil if none is stored.
-	Data(ctx context.Context, id string) (grains, pillar payload.Raw, err error)
+	// Grains and Pillar return nil if none is stored.
+	Grains(ctx context.Context, id string) (payload.Raw, error)
+	Pillar(ctx context.Context, id string) (payload.Raw, error)
 	// SaveMine replaces a minion's mine, a map by function name. Nil removes it.
 	SaveMine(ctx context.Context, id string, mine payload.Raw) error
 	// Mine returns a minion's mine, or nil.
@@ -23,7 +24,7 @@ type Minions interface {
 	Delete(ctx context.Context, id string) error
 }
 
-// MemoryMinions keeps minion data until it is deleted.
+// MemoryMinions keeps minion data until it is deleted. The zero value is ready.
 type MemoryMinions struct {
 	mu      sync.RWMutex
 	minions map[string]minionData
@@ -31,15 +32,15 @@ type MemoryMinions struct {
 
 type minionData struct{ grains, pillar, mine payload.Raw }
 
-// NewMemoryMinions returns an empty store.
-func NewMemoryMinions() *MemoryMinions { return &MemoryMinions{minions: map[string]minionData{}} }
-
 func (s *MemoryMinions) update(id string, change func(*minionData)) error {
 	if err := job.CheckMinionID(id); err != nil {
 		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if s.minions == nil {
+		s.minions = map[string]minionData{}
+	}
 	data := s.minions[id]
 	if change(&data); data.grains == nil && data.pillar == nil && data.mine == nil {
 		delete(s.minions, id)
@@ -65,10 +66,16 @@ func (s *MemoryMinions) SaveData(_ context.Context, id string, grains, pillar pa
 	})
 }
 
-// Data implements [Minions].
-func (s *MemoryMinions) Data(_ context.Context, id string) (grains, pillar payload.Raw, err error) {
+// Grains implements [Minions].
+func (s *MemoryMinions) Grains(_ context.Context, id string) (payload.Raw, error) {
 	data, err := s.get(id)
-	return data.grains, data.pillar, err
+	return data.grains, err
+}
+
+// Pillar implements [Minions].
+func (s *MemoryMinions) Pillar(_ context.Context, id string) (payload.Raw, error) {
+	data, err := s.get(id)
+	return data.pillar, err
 }
 
 // SaveMine implements [Minions].

@@ -16,7 +16,9 @@ import (
 // wantData compares grains, pillar and mine, which the tests give as text.
 func wantData(t *testing.T, s store.Minions, want string) {
 	t.Helper()
-	grains, pillar, err := s.Data(t.Context(), "a")
+	grains, grainsErr := s.Grains(t.Context(), "a")
+	pillar, pillarErr := s.Pillar(t.Context(), "a")
+	err := errors.Join(grainsErr, pillarErr)
 	check(t, err)
 	mine, err := s.Mine(t.Context(), "a")
 	check(t, err)
@@ -32,7 +34,7 @@ func wantData(t *testing.T, s store.Minions, want string) {
 
 func TestMinionData(t *testing.T) {
 	for name, s := range map[string]store.Minions{
-		"memory": store.NewMemoryMinions(),
+		"memory": new(store.MemoryMinions),
 		"3006":   store.NewDiskMinions(t.TempDir(), store.Layout3006),
 		"3008":   store.NewDiskMinions(t.TempDir(), store.Layout3008),
 	} {
@@ -79,7 +81,7 @@ func TestDamagedDataIsNamedAndReplaced(t *testing.T) {
 	s := store.NewDiskMinions(dir, store.Layout3008)
 	check(t, s.SaveData(t.Context(), "a", payload.Text("g"), nil))
 	check(t, os.WriteFile(filepath.Join(dir, "grains", "a.p"), []byte{0x82}, 0o600))
-	if _, _, err := s.Data(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "a.p") {
+	if _, err := s.Grains(t.Context(), "a"); err == nil || !strings.Contains(err.Error(), "a.p") {
 		t.Errorf("got %v", err)
 	}
 	check(t, s.SaveData(t.Context(), "a", payload.Text("g"), nil))
@@ -94,7 +96,7 @@ func BenchmarkDiskData10000(b *testing.B) {
 	b.ReportAllocs()
 	for b.Loop() {
 		for _, id := range ids {
-			if _, _, err := s.Data(b.Context(), id); err != nil {
+			if _, err := s.Grains(b.Context(), id); err != nil {
 				b.Fatal(err)
 			}
 		}

@@ -2,6 +2,7 @@ package syndic
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"log/slog"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/saltconfig"
+	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/retry"
@@ -29,21 +31,28 @@ type Config struct {
 
 	// PKIDir keeps minion.pem and syndic_master.pub. The default is pki in Dir.
 	Dir, PKIDir string
-	// Key replaces minion.pem. Ephemeral lets the syndic make one that it does not keep.
-	Key       *crypt.PrivateKey
+	// Key is the syndic's key. The default is minion.pem in PKIDir, which is made if missing.
+	Key *crypt.PrivateKey
+	// Passphrase protects minion.pem.
+	Passphrase crypt.Passphrase
+	// Ephemeral lets the syndic make a key that it does not keep. It excludes Dir and PKIDir.
 	Ephemeral bool
 
-	// Suite, Trust and MinVersion are those of [auth.IdentityConfig].
-	Suite      crypt.Suite
-	Trust      auth.Trust
-	MinVersion int
-	// Transport defaults to zeromq. It and the next five are those of [channel.ClientConfig].
-	Transport                 transport.ClientConfig
-	PublishPort               int
-	Timeout                   time.Duration
-	Retry                     retry.Policy
-	SignRequests              bool
-	InsecureUnsignedPublishes bool
+	// Suite has the algorithms, which must be the upper masters'.
+	Suite crypt.Suite
+	// Trust says which master to believe. By default it is the first that accepts the
+	// syndic, whose key is then pinned in PKIDir.
+	Trust    auth.Trust
+	Security Security
+
+	// Transport defaults to zeromq over the system's network, with Logger.
+	Transport transport.ClientConfig
+	// PublishPort replaces the port that an upper master announces.
+	PublishPort int
+	// RequestTimeout bounds one attempt at a request. The default is 60 s.
+	RequestTimeout time.Duration
+	// Retry paces connecting, publishing below, and returns.
+	Retry retry.Policy
 
 	// BacklogBytes bounds what waits for each upper master, and the jobs that wait for the
 	// lower one. Beyond it events are dropped, and returns are read from the lower master's
@@ -56,10 +65,21 @@ type Config struct {
 	Logger *slog.Logger
 }
 
+// Security has the rules for messages beyond [Config.Trust].
+type Security struct {
+	// MinVersion is the lowest protocol that a master may speak: 3, the default, or 2.
+	MinVersion int
+	// SignRequests is Salt's minion_sign_messages.
+	SignRequests bool
+	// InsecureUnsignedPublishes takes jobs without checking the master's signature.
+	// Any minion that can tamper with the connection can then send one.
+	InsecureUnsignedPublishes bool
+}
+
 // Hooks are optional, and should be quick.
 type Hooks struct {
 	// OnJob is told of each job from above, with the error if the lower master did not take it.
-	OnJob func(job.Job, error)
+	OnJob func(context.Context, job.Job, error)
 }
 
 func (cfg Config) uplink() uplink.Config {
@@ -68,11 +88,11 @@ func (cfg Config) uplink() uplink.Config {
 	}
 	cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, cfg.Logger)
 	return uplink.Config{
-		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "syndic_master.pub", Ephemeral: cfg.Ephemeral,
-		Identity: auth.IdentityConfig{ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.MinVersion},
+		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "syndic_master.pub", Passphrase: cfg.Passphrase, Ephemeral: cfg.Ephemeral,
+		Identity: auth.IdentityConfig{ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.Security.MinVersion},
 		Client: channel.ClientConfig{
-			Syndic: true, Transport: cfg.Transport, PublishPort: cfg.PublishPort, Timeout: cfg.Timeout, Retry: cfg.Retry,
-			SignRequests: cfg.SignRequests, InsecureUnsignedPublishes: cfg.InsecureUnsignedPublishes,
+			Syndic: true, Transport: cfg.Transport, PublishPort: cfg.PublishPort, RequestTimeout: cfg.RequestTimeout, Retry: cfg.Retry,
+			SignRequests: cfg.Security.SignRequests, InsecureUnsignedPublishes: cfg.Security.InsecureUnsignedPublishes,
 		},
 	}
 }
@@ -98,9 +118,12 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	link := uplink.LoadClient(own)
 	cfg := Config{
 		ID: own.ID(), Masters: uplink.LoadMasters(both, "syndic_master", ""), MasterID: both.String("master_id", ""),
-		PKIDir: own.PKIDir(), Suite: own.Suite(), Trust: uplink.LoadTrust(own), MinVersion: own.Int("minimum_auth_version", auth.Version),
-		Transport: link.Transport, PublishPort: link.PublishPort, Timeout: link.Timeout,
-		SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
+		PKIDir: own.PKIDir(), Suite: links.Suite(own), Trust: uplink.LoadTrust(own),
+		Transport: link.Transport, PublishPort: link.PublishPort, RequestTimeout: link.RequestTimeout,
+		Security: Security{
+			MinVersion:   own.Int("minimum_auth_version", auth.Version),
+			SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
+		},
 		JobsOnly: strings.EqualFold(both.String("syndic_mode", "sync"), "cluster"), Logger: logger,
 	}
 	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)

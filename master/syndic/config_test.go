@@ -25,7 +25,7 @@ func TestTheLinkIsThatOfTheMinionsFile(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := fmt.Sprintln(cfg.ID, cfg.Masters, cfg.PublishPort, cfg.Transport.Protocol.Name(), cfg.InsecureUnsignedPublishes, cfg.Trust.InsecureAnyKey, cfg.JobsOnly)
+	got := fmt.Sprintln(cfg.ID, cfg.Masters, cfg.PublishPort, cfg.Transport.Protocol.Name(), cfg.Security.InsecureUnsignedPublishes, cfg.Trust.InsecureAnyKey, cfg.JobsOnly)
 	if want := "east [a:7 b:7] 0 tcp false false true\n"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}

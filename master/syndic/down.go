@@ -77,7 +77,7 @@ func (s *Syndic) report(ctx context.Context, j job.Job, err error) {
 		s.lose(ctx, "job", 1, err, "jid", j.JID)
 	}
 	if s.cfg.Hooks.OnJob != nil {
-		s.cfg.Hooks.OnJob(j, err)
+		s.cfg.Hooks.OnJob(ctx, j, err)
 	}
 }
 

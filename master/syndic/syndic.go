@@ -19,6 +19,9 @@ import (
 	"github.com/saltwire/saltwire/retry"
 )
 
+// ErrClosed reports a syndic whose [Syndic.Run] has ended.
+var ErrClosed = retry.Mark(errors.New("the syndic has stopped"), retry.Permanent)
+
 // Syndic joins upper masters to a lower one. Its methods are safe for concurrent use.
 type Syndic struct {
 	cfg      Config
@@ -73,10 +76,11 @@ func (s *Syndic) PublicKey() *crypt.PublicKey { return s.links[0].Key }
 
 // Run works until ctx ends, and then returns nil. It waits for masters that are not
 // there yet. It returns an error when the lower master or all upper ones can never
-// work, or the retry policy gives up. It can be called once. No goroutine outlives it.
+// work, or the retry policy gives up. A second call returns [ErrClosed].
+// No goroutine outlives it.
 func (s *Syndic) Run(ctx context.Context) error {
 	if s.started.Swap(true) {
-		return errors.New("a syndic can be run only once")
+		return ErrClosed
 	}
 	defer close(s.ended)
 	running, stop := context.WithCancelCause(ctx)
@@ -125,7 +129,7 @@ func (s *Syndic) serve(ctx context.Context, stop context.CancelCauseFunc, bus *e
 			ready()
 			return nil
 		},
-		OnDisconnect: func(c *channel.Client, _ error) { s.links[uplink.Find(s.links, c)].SetUp(false) },
+		OnDisconnect: func(_ context.Context, c *channel.Client, _ error) { s.links[uplink.Find(s.links, c)].SetUp(false) },
 	}))
 	defer time.AfterFunc(uplink.Linger, hangUp).Stop()
 	work.Wait()
@@ -136,12 +140,13 @@ func (s *Syndic) serve(ctx context.Context, stop context.CancelCauseFunc, bus *e
 }
 
 // Ready waits until the syndic has been connected to the lower master and to an upper one.
+// It returns [ErrClosed] if [Syndic.Run] ends first.
 func (s *Syndic) Ready(ctx context.Context) error {
 	select {
 	case <-s.ready:
 		return nil
 	case <-s.ended:
-		return errors.New("the syndic has stopped")
+		return ErrClosed
 	case <-ctx.Done():
 		return fmt.Errorf("wait for the masters: %w", context.Cause(ctx))
 	}

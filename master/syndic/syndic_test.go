@@ -155,7 +155,7 @@ func TestWhatStartsBelowReachesEveryUpperMaster(t *testing.T) {
 func TestFaultsAtEachStepOfConnectingPass(t *testing.T) {
 	onEveryTransport(t, func(s *tiers) {
 		const lag = 10 * time.Millisecond
-		s.cfg.Timeout = 2*lag + time.Millisecond
+		s.cfg.RequestTimeout = 2*lag + time.Millisecond
 		for step := range 12 {
 			s.requests.Delay(relay.Both, lag)
 			ctx, cancel := context.WithCancel(s.Context())
@@ -165,7 +165,7 @@ func TestFaultsAtEachStepOfConnectingPass(t *testing.T) {
 			s.background(doomed, must(syndic.New(s.lower.Master, s.cfg)).Run)
 			time.Sleep(time.Duration(step) * lag)
 			s.requests.Discard(relay.Both)
-			time.Sleep(s.cfg.Timeout)
+			time.Sleep(s.cfg.RequestTimeout)
 			cancelDoomed()
 			s.requests.Cut()
 			s.requests.Heal()

@@ -30,10 +30,10 @@ func (protocol) Traits() transport.Traits { return transport.Traits{TLS: true, H
 func (protocol) Open(s *transport.Stream, end transport.End) (transport.Codec, error) {
 	c := &codec{stream: s, role: end.Role, head: []byte(emptyHead)}
 	switch end.Role {
-	case transport.Requester:
+	case transport.RoleRequester:
 		// One request is in flight at a time, so one message id serves for all.
 		c.head = new(payload.Builder).Text("mid", rand.Text()).Build()
-	case transport.Subscriber:
+	case transport.RoleSubscriber:
 		c.head = []byte(ackHead)
 	}
 	return c, nil
@@ -73,13 +73,13 @@ func (c *codec) Read() (transport.Message, error) {
 		return transport.Message{}, err
 	}
 	switch c.role {
-	case transport.Publisher:
+	case transport.RolePublisher:
 		if string(head) != ackHead {
 			head = nil
 		}
-	case transport.Subscriber:
+	case transport.RoleSubscriber:
 		if string(head) == ackHead {
-			return transport.Message{Kind: transport.Pong}, nil
+			return transport.Message{Kind: transport.KindPong}, nil
 		}
 		if wrapped, ok := body.Bytes(); ok {
 			body = wrapped

@@ -20,7 +20,7 @@ type codec struct {
 }
 
 func (c *codec) client() bool {
-	return c.role == transport.Requester || c.role == transport.Subscriber
+	return c.role == transport.RoleRequester || c.role == transport.RoleSubscriber
 }
 
 func (c *codec) Frame(body, _ []byte) (first, second []byte) {
@@ -30,7 +30,7 @@ func (c *codec) Frame(body, _ []byte) (first, second []byte) {
 // Ping returns nil on the request port, where Salt answers a ping only while it
 // waits for a message.
 func (c *codec) Ping() []byte {
-	if c.role == transport.Requester || c.role == transport.Responder {
+	if c.role == transport.RoleRequester || c.role == transport.RoleResponder {
 		return nil
 	}
 	return newFrame(opPing, nil, c.client())
@@ -76,8 +76,8 @@ func (c *codec) message(op byte, body []byte) (transport.Message, error) {
 	case op == opText && string(body) == "close":
 		return transport.Message{}, io.EOF
 	case op == opText:
-		return transport.Message{Kind: transport.Ignored}, nil
-	case c.role == transport.Subscriber:
+		return transport.Message{Kind: transport.KindIgnored}, nil
+	case c.role == transport.RoleSubscriber:
 		if wrapped, ok := payload.Raw(body).Bytes(); ok {
 			body = wrapped
 		}
@@ -95,9 +95,9 @@ func (c *codec) control(h header) (transport.Message, error) {
 	switch h.op {
 	case opPing:
 		c.stream.Control(newFrame(opPong, body, c.client()))
-		return transport.Message{Kind: transport.Ignored}, nil
+		return transport.Message{Kind: transport.KindIgnored}, nil
 	case opPong:
-		return transport.Message{Kind: transport.Pong}, nil
+		return transport.Message{Kind: transport.KindPong}, nil
 	}
 	var status []byte
 	if len(body) >= 2 {

@@ -20,9 +20,9 @@ func (protocol) Traits() transport.Traits {
 func (protocol) Open(s *transport.Stream, end transport.End) (transport.Codec, error) {
 	c := &codec{stream: s, role: end.Role}
 	switch end.Role {
-	case transport.Requester:
+	case transport.RoleRequester:
 		return c, upgrade(s, end.Addr, "/")
-	case transport.Subscriber:
+	case transport.RoleSubscriber:
 		return c, upgrade(s, end.Addr, "/ws")
 	}
 	return c, accept(s)

@@ -67,7 +67,7 @@ type codec struct {
 func (c *codec) Ping() []byte { return ping }
 
 func (c *codec) Frame(body, route []byte) (first, second []byte) {
-	if c.role == transport.Requester {
+	if c.role == transport.RoleRequester {
 		route = delimiter
 	}
 	return appendHeader(append(make([]byte, 0, len(route)+longHeader), route...), 0, len(body)), body
@@ -104,17 +104,17 @@ func (c *codec) Read() (transport.Message, error) {
 
 func (c *codec) message(route, body []byte) transport.Message {
 	switch c.role {
-	case transport.Publisher:
+	case transport.RolePublisher:
 		if len(body) > 0 && body[0] == join {
-			return transport.Message{Kind: transport.Join, Body: body[1:]}
+			return transport.Message{Kind: transport.KindJoin, Body: body[1:]}
 		} else if len(body) > 0 && body[0] == leave {
-			return transport.Message{Kind: transport.Leave, Body: body[1:]}
+			return transport.Message{Kind: transport.KindLeave, Body: body[1:]}
 		}
-		return transport.Message{Kind: transport.Ignored}
-	case transport.Subscriber:
+		return transport.Message{Kind: transport.KindIgnored}
+	case transport.RoleSubscriber:
 		// An unfiltered subscriber of a filtering master gets every minion's copy.
 		if route != nil && string(route[2:]) != broadcastTopic && string(route[2:]) != c.topic {
-			return transport.Message{Kind: transport.Ignored}
+			return transport.Message{Kind: transport.KindIgnored}
 		}
 	}
 	return transport.Message{Body: body, Tag: route}
@@ -130,13 +130,13 @@ func (c *codec) command(body []byte) (transport.Message, error) {
 		context := data[min(len(data), ttlSize):min(len(data), ttlSize+maxContext)]
 		c.stream.Control(appendFrame(nil, flagCommand, append([]byte("\x04PONG"), context...)))
 	case "PONG":
-		return transport.Message{Kind: transport.Pong}, nil
+		return transport.Message{Kind: transport.KindPong}, nil
 	case "SUBSCRIBE":
-		return transport.Message{Kind: transport.Join, Body: data}, nil
+		return transport.Message{Kind: transport.KindJoin, Body: data}, nil
 	case "CANCEL":
-		return transport.Message{Kind: transport.Leave, Body: data}, nil
+		return transport.Message{Kind: transport.KindLeave, Body: data}, nil
 	case "ERROR":
 		return transport.Message{}, fmt.Errorf("%w: it reports %q", transport.ErrProtocol, data[min(len(data), 1):])
 	}
-	return transport.Message{Kind: transport.Ignored}, nil
+	return transport.Message{Kind: transport.KindIgnored}, nil
 }

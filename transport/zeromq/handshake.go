@@ -17,10 +17,10 @@ const (
 )
 
 var socketTypes = [...]zmq4.SocketType{
-	transport.Requester:  zmq4.Req,
-	transport.Responder:  zmq4.Router,
-	transport.Publisher:  zmq4.Pub,
-	transport.Subscriber: zmq4.Sub,
+	transport.RoleRequester:  zmq4.Req,
+	transport.RoleResponder:  zmq4.Router,
+	transport.RolePublisher:  zmq4.Pub,
+	transport.RoleSubscriber: zmq4.Sub,
 }
 
 func handshake(s *transport.Stream, role transport.Role) (err error) {
@@ -31,7 +31,7 @@ func handshake(s *transport.Stream, role transport.Role) (err error) {
 		}
 	}()
 	g := &guard{stream: s}
-	server := role == transport.Responder || role == transport.Publisher
+	server := role == transport.RoleResponder || role == transport.RolePublisher
 	if _, err = zmq4.Open(g, null.Security(), socketTypes[role], nil, server, nil); g.err != nil {
 		return g.err
 	} else if err != nil {

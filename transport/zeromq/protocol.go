@@ -32,7 +32,7 @@ func (p protocol) Open(s *transport.Stream, end transport.End) (transport.Codec,
 		return nil, err
 	}
 	c := &codec{stream: s, role: end.Role}
-	if end.Role != transport.Subscriber {
+	if end.Role != transport.RoleSubscriber {
 		return c, nil
 	}
 	if c.topic = minionTopic(end.ID); end.Syndic {

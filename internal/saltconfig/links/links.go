@@ -5,6 +5,7 @@ package links
 import (
 	"strings"
 
+	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/transport"
@@ -33,16 +34,15 @@ func Protocol(c *saltconfig.Config, name string) transport.Protocol {
 	return zeromq.Protocol()
 }
 
-// MasterBus returns where a master's event bus is.
-func MasterBus(c *saltconfig.Config) event.Address {
-	if !strings.EqualFold(c.String("ipc_mode", "ipc"), "tcp") {
-		return event.MasterAddress(c.SockDir())
+// Suite returns the algorithms. Those that are not set stay zero.
+func Suite(c *saltconfig.Config) crypt.Suite {
+	return crypt.Suite{
+		Key:        crypt.KeyType(c.String("key_type", "")),
+		Bits:       c.Int("keysize", 0),
+		Signing:    crypt.Signing(c.String("signing_algorithm", "")),
+		Encryption: crypt.Encryption(c.String("encryption_algorithm", "")),
+		Symmetric:  crypt.Symmetric(c.String("symmetric_algorithm", "")),
 	}
-	host := "127.0.0.1"
-	if c.Bool("ipv6", false) {
-		host = "::1"
-	}
-	return event.TCPAddress(host, c.Int("tcp_master_pub_port", event.MasterPubPort), c.Int("tcp_master_pull_port", event.MasterPullPort))
 }
 
 // Framing returns saltwire: {event_framing}.

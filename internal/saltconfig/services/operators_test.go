@@ -40,7 +40,7 @@ saltwire: {ignore: [external_auth.pam]}
 	if err != nil || len(config.Backends) != 1 || !config.Backends["file"].Groups["ops"].AllowsRunner(job.Call{Fun: "jobs.active"}) {
 		t.Fatalf("got %+v, %v", config, err)
 	}
-	a, err := eauth.New(config)
+	a, err := eauth.NewAuthority(config)
 	if err != nil {
 		t.Fatal(err)
 	}

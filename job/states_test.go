@@ -1,0 +1,37 @@
+package job_test
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+)
+
+func TestStateRun(t *testing.T) {
+	var run job.StateRun
+	read := func(text string) error {
+		value, err := payload.FromJSON([]byte(text))
+		return errors.Join(err, value.Decode(&run))
+	}
+	if err := read(`{
+		"cmd_|-b_|-echo _|- x_|-run": {"result": false, "comment": ["one", "two"], "__run_num__": 2, "duration": "1.5 ms", "name": "echo _|- x"},
+		"pkg_|-a_|-nginx_|-installed": {"result": true, "changes": {"new": 1}, "__run_num__": 0, "duration": 2},
+		"file_|-c_|-/c_|-managed": {"result": null, "changes": {}, "__run_num__": 1}}`); err != nil {
+		t.Fatal(err)
+	}
+	sum := run.Summary()
+	if got := fmt.Sprintln(run.States[0].Name, sum.Succeeded, sum.Pending, sum.Changed, sum.Duration, sum.Failures[0].Fun, sum.Failures[0].Comment); got != "nginx 1 1 1 3.5ms cmd.run one\ntwo\n" {
+		t.Errorf("got %q", got)
+	}
+	if err := read(`["Rendering failed"]`); err != nil || len(run.States) > 0 || strings.Join(run.Errors, "") != "Rendering failed" {
+		t.Errorf("got %+v, %v", run, err)
+	}
+	for _, other := range []string{`true`, `{"a": {"result": true}}`, `[]`} {
+		if read(other) == nil {
+			t.Errorf("%s was read as states", other)
+		}
+	}
+}
