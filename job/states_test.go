@@ -35,3 +35,21 @@ func TestStateRun(t *testing.T) {
 		}
 	}
 }
+
+func BenchmarkStateRun(b *testing.B) {
+	var states payload.Builder
+	for n := range 400 {
+		name := fmt.Sprintf("/etc/app/conf.d/%05d.conf", n)
+		states.Raw("file_|-"+name+"_|-"+name+"_|-managed", new(payload.Builder).Text("name", name).Bool("result", true).
+			Raw("changes", new(payload.Builder).Build()).Text("comment", "File is in the correct state").Text("__sls__", "app.files").
+			Int("__run_num__", int64(n)).Text("start_time", "10:00:00.000000").Float("duration", 1.5).Build())
+	}
+	value := states.Build()
+	b.SetBytes(int64(len(value)))
+	b.ReportAllocs()
+	for b.Loop() {
+		if err := value.Decode(new(job.StateRun)); err != nil {
+			b.Fatal(err)
+		}
+	}
+}

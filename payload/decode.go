@@ -51,6 +51,9 @@ func (r Raw) Decode(v any) error {
 	if _, err := Parse(r); err != nil {
 		return err
 	}
+	if own, ok := v.(Unmarshaler); ok {
+		return own.UnmarshalPayload(r)
+	}
 	d := decoder{r}
 	return d.into(dst.Elem())
 }
@@ -72,6 +75,8 @@ func (d *decoder) whole() (value Raw) {
 
 func (d *decoder) untyped() any {
 	switch h, tok := d.token(); h.kind {
+	case KindText:
+		return textValue(tok[h.size:])
 	case KindList:
 		list := make([]any, h.items)
 		for i := range list {
@@ -89,6 +94,13 @@ func (d *decoder) untyped() any {
 	}
 }
 
+func textValue(b []byte) any {
+	if utf8.Valid(b) {
+		return string(b)
+	}
+	return bytes.Clone(b)
+}
+
 func (r Raw) scalar() any {
 	switch r.Kind() {
 	case KindBool:
@@ -104,10 +116,7 @@ func (r Raw) scalar() any {
 		return f
 	case KindText:
 		b, _ := r.Bytes()
-		if utf8.Valid(b) {
-			return string(b)
-		}
-		return bytes.Clone(b)
+		return textValue(b)
 	case KindExt:
 		if t, ok := r.time(); ok {
 			return t
@@ -203,7 +212,14 @@ func (d *decoder) intoStruct(v reflect.Value) error {
 func (d *decoder) intoMap(v reflect.Value) error {
 	h, _ := d.token()
 	if v.IsNil() {
-		v.Set(reflect.MakeMap(v.Type()))
+		v.Set(reflect.MakeMapWithSize(v.Type(), int(min(h.items/2, 1<<12))))
+	}
+	if m, ok := v.Interface().(map[string]any); ok { // the commonest map needs no reflection
+		for range h.items / 2 {
+			key := keyText(d.whole())
+			m[key] = d.untyped()
+		}
+		return nil
 	}
 	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 	for range h.items / 2 {
@@ -222,6 +238,14 @@ func (d *decoder) intoMap(v reflect.Value) error {
 	return nil
 }
 
+// keyText gives a key that is not text as its JSON.
+func keyText(key Raw) string {
+	if text, ok := key.Text(); ok {
+		return text
+	}
+	return key.String()
+}
+
 func (d *decoder) intoList(v reflect.Value) error {
 	h, _ := d.token()
 	if v.Kind() == reflect.Slice {
@@ -237,14 +261,16 @@ func (d *decoder) intoList(v reflect.Value) error {
 
 func setScalar(v reflect.Value, tok Raw) bool {
 	text, isText := tok.Bytes()
+	if isText && v.Kind() == reflect.String {
+		v.SetString(string(text))
+		return true
+	}
 	n, huge, isInt := tok.integer()
 	f, isNumber := tok.Float()
 	if isNumber && !isInt && f == math.Trunc(f) && math.Abs(f) < 1<<53 {
 		n, isInt = int64(f), true
 	}
 	switch {
-	case v.Kind() == reflect.String && isText:
-		v.SetString(string(text))
 	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 && isText:
 		v.SetBytes(bytes.Clone(text))
 	case v.Kind() == reflect.Bool && tok.Kind() == KindBool:

@@ -71,6 +71,9 @@ func Normalize(r Raw) Raw {
 		start := len(r) - len(rest)
 		h, tok, after := token(rest)
 		rest = after
+		if h.size == 1 && (h.body == 0 || h.kind == KindText && utf8.Valid(tok[1:])) {
+			continue // no form is shorter
+		}
 		normal, replaces := normalForm(room[:0], h, tok)
 		if bytes.Equal(normal, tok[:replaces]) {
 			continue

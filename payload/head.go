@@ -78,6 +78,36 @@ var formats = [32]struct {
 	{KindList, 2, 0}, {KindList, 4, 0}, {KindMap, 2, 0}, {KindMap, 4, 0},
 }
 
+// scalarSizes has the whole size of each scalar whose first byte tells it, and zero for other codes.
+var scalarSizes = func() (sizes [256]uint8) {
+	for c := range sizes {
+		if h, ok := readHead([]byte{byte(c)}); ok && h.kind != KindInvalid && h.items == 0 {
+			sizes[c] = uint8(h.size) + uint8(h.body)
+		}
+	}
+	return sizes
+}()
+
+// skipScalars passes up to n short scalars that lie wholly in b from offset on, and returns
+// how many of the n are left. Most values are such, so this is the inner loop of every walk.
+func skipScalars(b []byte, offset int, n int64) (end int, left int64) {
+	for ; n > 0 && offset < len(b); n-- {
+		c := b[offset]
+		size := int(scalarSizes[c])
+		if size == 0 {
+			if c != msgpcode.Str8 && c != msgpcode.Bin8 || offset+1 == len(b) {
+				break
+			}
+			size = 2 + int(b[offset+1])
+		}
+		if size > len(b)-offset {
+			break
+		}
+		offset += size
+	}
+	return offset, n
+}
+
 func bigEndian(b []byte) (n uint64) {
 	for _, c := range b {
 		n = n<<8 | uint64(c)
@@ -99,7 +129,10 @@ func token(b []byte) (h head, tok Raw, rest []byte) {
 // cut takes one whole value from the front of b, or nil if there is none.
 func cut(b []byte) (value Raw, rest []byte) {
 	end := 0
-	for open := int64(1); open > 0; open-- {
+	for open := int64(1); ; open-- {
+		if end, open = skipScalars(b, end, open); open == 0 {
+			return b[:end:end], b[end:]
+		}
 		h, ok := readHead(b[end:])
 		if !ok || h.kind == KindInvalid || h.body > int64(len(b)-end-h.size) {
 			return nil, nil
@@ -107,5 +140,4 @@ func cut(b []byte) (value Raw, rest []byte) {
 		end += h.size + int(h.body)
 		open += h.items
 	}
-	return b[:end:end], b[end:]
 }

@@ -22,6 +22,9 @@ func (r Raw) IsNil() bool { return len(r) == 0 || r[0] == msgpcode.Nil }
 
 // Bytes returns the content of a str or bin, without copying it.
 func (r Raw) Bytes() ([]byte, bool) {
+	if len(r) > 0 && msgpcode.IsFixedString(r[0]) && int(scalarSizes[r[0]]) == len(r) { // nearly every key
+		return r[1:len(r):len(r)], true
+	}
 	h, tok, _ := token(r)
 	if h.kind != KindText {
 		return nil, false

@@ -63,7 +63,13 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 
 // scan walks whole tokens from offset. open counts the values still to come at each level.
 func scan(b []byte, offset int, open []int64, limit int64) (end int, stillOpen []int64, done bool, err error) {
+	within := b[:min(int64(len(b)), limit)]
 	for len(open) > 0 {
+		level := len(open) - 1
+		if offset, open[level] = skipScalars(within, offset, open[level]); open[level] == 0 {
+			open = open[:level]
+			continue
+		}
 		h, ok := readHead(b[offset:])
 		if !ok {
 			return offset, open, false, nil
@@ -79,15 +85,12 @@ func scan(b []byte, offset int, open []int64, limit int64) (end int, stillOpen [
 			return offset, open, false, nil
 		}
 		offset = int(next)
-		open[len(open)-1]--
+		open[level]--
 		if h.items > 0 {
 			if len(open) > MaxDepth {
 				return 0, nil, false, ErrTooDeep
 			}
 			open = append(open, h.items)
-		}
-		for len(open) > 0 && open[len(open)-1] == 0 {
-			open = open[:len(open)-1]
 		}
 	}
 	return offset, open, true, nil

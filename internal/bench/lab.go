@@ -130,11 +130,14 @@ func (l *lab) ownCost(parallel int, f func() error) time.Duration {
 		l.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
+	const batch = 100
 	var calls atomic.Int64
 	before, start := used(), time.Now()
 	l.each(parallel, parallel, func(context.Context, int) (err error) {
-		for ; err == nil && time.Since(start) < 2*time.Second; calls.Add(1) {
-			err = f()
+		for ; err == nil && time.Since(start) < 2*time.Second; calls.Add(batch) {
+			for i := 0; i < batch && err == nil; i++ {
+				err = f()
+			}
 		}
 		return err
 	})

@@ -2,6 +2,7 @@
 package structs
 
 import (
+	"bytes"
 	"reflect"
 	"strings"
 	"sync"
@@ -63,8 +64,9 @@ func (fs Fields) Find(key []byte) *Field {
 			return &fs[i]
 		}
 	}
+	size := len(key) - bytes.Count(key, []byte("_"))
 	for i := range fs {
-		if !fs[i].Tagged && strings.EqualFold(fs[i].Key, strings.ReplaceAll(string(key), "_", "")) {
+		if f := &fs[i]; !f.Tagged && len(f.Key) == size && strings.EqualFold(f.Key, strings.ReplaceAll(string(key), "_", "")) {
 			return &fs[i]
 		}
 	}
