@@ -22,6 +22,6 @@
 //
 // # The master's own functions
 //
-// [Client.Runner] and [Client.Wheel] call them by name. [Client.Keys] and the
+// [Client.Runner] and [Client.Wheel] call them by name. [Client.ListKeys] and the
 // methods beside it manage minions' keys, and [Client.WaitFor] waits for a new minion.
 package client

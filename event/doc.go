@@ -1,8 +1,8 @@
 // Package event is Salt's event bus.
 //
 // To watch or feed a running master or minion, make a [Client] for its
-// [Address]. It finds out by itself which framing the release uses, and
-// reconnects when the daemon restarts.
+// [Address], which [LoadConfig] finds for a master. The client finds out by itself
+// which framing the release uses, and reconnects when the daemon restarts.
 //
 // To have a bus of your own, make a [Bus]. A [Server] puts it on Salt's sockets,
 // where the salt command and other readers find it.

@@ -5,5 +5,5 @@
 // [Command] is work that the master does itself.
 //
 // Arguments and results stay encoded, as [payload.Raw], until someone asks for
-// them as Go values.
+// them as Go values. [StateRun] is the one for the result of states.
 package job

@@ -137,6 +137,7 @@ func TestMinionSpeaksProtocol2OnlyWhenLowered(t *testing.T) {
 	}
 	runMinion(t, lab.NewMinion(saltlab.Latest, "m", saltlab.Options{"minimum_auth_version": 2})).await(t)
 	lab.AwaitMinions("m")
+	awaitAnswers(t, openLocal(t, lab), "m", 1) // our client has no version to lower
 }
 
 func TestMinionLosesNothingWhileSessionKeysAge(t *testing.T) {
