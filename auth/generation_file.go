@@ -44,6 +44,17 @@ type DiskGenerations struct {
 	mu               sync.Mutex // orders writes
 	serial, reserved uint64
 	torn             bool // the last write failed, and may have left half a line
+
+	queuing sync.Mutex
+	queued  []*grant // wait for the next write
+}
+
+// grant is a holder on its way to the file. DiskGenerations.mu guards its outcome.
+type grant struct {
+	number uint64
+	holder Holder
+	done   bool
+	err    error
 }
 
 // OpenDiskGenerations reads the file at path, if there is one.
@@ -117,18 +128,26 @@ func (s *DiskGenerations) rewrite(g Generation, holders []Holder) error {
 	return s.write(record{})
 }
 
-func (s *DiskGenerations) write(r record) error {
-	r.Written = time.Now()
+func (s *DiskGenerations) write(records ...record) error {
+	var text bytes.Buffer
+	lines := json.NewEncoder(&text)
+	for _, r := range records {
+		r.Written = time.Now()
+		if err := lines.Encode(r); err != nil {
+			return err
+		}
+	}
 	file, err := os.OpenFile(s.path, os.O_WRONLY|os.O_APPEND, 0)
 	if err == nil {
-		err = errors.Join(json.NewEncoder(file).Encode(r), file.Sync(), file.Close())
+		_, err = text.WriteTo(file)
+		err = errors.Join(err, file.Sync(), file.Close())
 	}
 	s.torn = err != nil
 	return err
 }
 
-// append adds a line, and first mends the file if a write has failed. The caller holds s.mu.
-func (s *DiskGenerations) append(ctx context.Context, r record) error {
+// append adds lines, and first mends the file if a write has failed. The caller holds s.mu.
+func (s *DiskGenerations) append(ctx context.Context, records ...record) error {
 	if s.torn {
 		current, _ := s.memory.Current(ctx)
 		holders, _ := s.memory.Holders(ctx, current.Number)
@@ -136,7 +155,7 @@ func (s *DiskGenerations) append(ctx context.Context, r record) error {
 			return err
 		}
 	}
-	return s.write(r)
+	return s.write(records...)
 }
 
 // Current implements [GenerationStore].
@@ -157,20 +176,48 @@ func (s *DiskGenerations) Replace(ctx context.Context, next Generation) error {
 	return s.memory.Replace(ctx, next)
 }
 
-// Grant implements [GenerationStore].
+// Grant implements [GenerationStore]. Holders that come during one write share the next,
+// so that the disk does not set the pace of a fleet's sign-ins.
 func (s *DiskGenerations) Grant(ctx context.Context, number uint64, h Holder) error {
 	if s.memory.holds(number, h) {
 		return nil
 	}
+	g := &grant{number: number, holder: h}
+	s.queuing.Lock()
+	s.queued = append(s.queued, g)
+	s.queuing.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if current, _ := s.memory.Current(ctx); number != current.Number {
-		return ErrRotated
+	if !g.done {
+		s.writeGrants(ctx)
 	}
-	if err := s.append(ctx, record{Holder: &h}); err != nil {
-		return err
+	return g.err
+}
+
+// writeGrants settles all that are queued. The caller holds s.mu.
+func (s *DiskGenerations) writeGrants(ctx context.Context) {
+	s.queuing.Lock()
+	grants := s.queued
+	s.queued = nil
+	s.queuing.Unlock()
+	current, _ := s.memory.Current(ctx)
+	var records []record
+	for _, g := range grants {
+		if g.done, g.err = true, ErrRotated; g.number == current.Number {
+			records = append(records, record{Holder: &g.holder})
+		}
 	}
-	return s.memory.Grant(ctx, number, h)
+	if len(records) == 0 {
+		return
+	}
+	err := s.append(ctx, records...)
+	for _, g := range grants {
+		if g.number == current.Number {
+			if g.err = err; err == nil {
+				g.err = s.memory.Grant(ctx, g.number, g.holder)
+			}
+		}
+	}
 }
 
 // Holders implements [GenerationStore].

@@ -58,7 +58,8 @@ func (k *Keys) Get(ctx context.Context, state KeyState, id string) (*crypt.Publi
 }
 
 // Accept accepts an id's pending key; one that is accepted already is no error. With
-// from, it takes the key in the first of those states that has one.
+// from, it takes the key in the first of those states that has one: [Denied] replaces
+// the old key of a minion that was installed anew.
 func (k *Keys) Accept(ctx context.Context, id string, from ...KeyState) error {
 	return k.move(ctx, id, Accepted, from, Pending)
 }
@@ -79,10 +80,10 @@ func (k *Keys) move(ctx context.Context, id string, to KeyState, from []KeyState
 			if c.Key, err = k.Get(ctx, state, id); err == nil {
 				return k.file(ctx, id, c.Key, to, slices.Clone(from)...)
 			} else if !errors.Is(err, ErrNoKey) {
-				break
+				return err
 			}
 		}
-		return err
+		return fmt.Errorf("%q among %s: %w", id, from, ErrNoKey)
 	})
 	if !named && errors.Is(err, ErrNoKey) {
 		if _, missing := k.Get(ctx, to, id); missing == nil {

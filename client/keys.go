@@ -51,7 +51,8 @@ func (c *Client) ListKeys(ctx context.Context) (KeyList, error) {
 
 // AcceptKey accepts a pending key. Like the methods beside it, it takes an id and
 // never a pattern, and gives [ErrNoKey] if that has no key to act on. A key that
-// is accepted already is no error.
+// is accepted already is no error. A minion that was installed anew has its key
+// denied while the old one is accepted, so call [Client.DeleteKey] first.
 func (c *Client) AcceptKey(ctx context.Context, id string) error {
 	return c.changeKey(ctx, "key.accept_dict", id, func(has KeyList) (KeyList, bool) {
 		return KeyList{Pending: has.Pending}, has.Accepted != nil

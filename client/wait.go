@@ -24,9 +24,9 @@ func (c *Client) WaitFor(ctx context.Context, ids ...string) error {
 		switch {
 		case len(waiting) == 0:
 		case ctx.Err() != nil:
-			return fmt.Errorf("wait for %q: %w", waiting, errors.Join(context.Cause(ctx), err))
+			return fmt.Errorf("wait for %q (is it running, and its key neither pending nor denied?): %w", waiting, errors.Join(context.Cause(ctx), err))
 		case err != nil && !mayPass(err):
-			return fmt.Errorf("wait for %q: %w", waiting, err)
+			return fmt.Errorf("wait for %q with test.ping: %w", waiting, err)
 		}
 	}
 	return nil

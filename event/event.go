@@ -88,19 +88,22 @@ func (e Event) stamped() (Event, error) {
 	if err != nil {
 		return e, err
 	}
-	if bytes.Contains(e.Data, []byte(stampKey)) {
-		e.Data = new(payload.Builder).Copy(e.Data, stampKey).Build()
+	if bytes.Contains(e.Data, []byte(stampKey)) { // as in the return of a real minion
+		var room [stampSize + 1]byte
+		stamp := appendStamp(room[:0], time.Now())
+		e.Data = new(payload.Builder).Grow(len(e.Data)+stampEntry).Copy(e.Data, stampKey).Raw(stampKey, stamp).Build()
+		return e, nil
 	}
 	entries := e.Data.Entries()
 	data := payload.AppendMapHeader(make([]byte, 0, 5+len(entries)+stampEntry), e.Data.Len()+1)
-	e.Data = appendStamp(append(data, entries...), time.Now())
+	e.Data = appendStamp(payload.AppendString(append(data, entries...), stampKey), time.Now())
 	return e, nil
 }
 
-// appendStamp adds the stamp's key and value, in the form of Salt 3006 and 3007,
+// appendStamp adds the stamp's value, in the form of Salt 3006 and 3007,
 // which readers of every release take.
 func appendStamp(dst []byte, t time.Time) []byte {
-	dst = append(payload.AppendString(dst, stampKey), msgpcode.FixedStrLow|stampSize)
+	dst = append(dst, msgpcode.FixedStrLow|stampSize)
 	dst = t.UTC().AppendFormat(dst, time.RFC3339) // much the quickest layout
 	zone := len(dst) - 1
 	dst = strconv.AppendInt(dst[:zone], int64(1e6+t.Nanosecond()/1e3), 10)

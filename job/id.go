@@ -29,7 +29,7 @@ type IDSource struct {
 	suffix string
 }
 
-// Next returns a new jid: the time in UTC, as 20 digits.
+// Next returns a new jid: the time in UTC, as 20 digits, and the suffix of Unique.
 func (s *IDSource) Next() string {
 	s.mu.Lock()
 	s.last = max(s.last+1, time.Now().UnixMicro())

@@ -13,6 +13,7 @@ import (
 )
 
 // StateRun is the result of state.apply and its kin. Decode a return's value into it.
+// It is only read: a stand-in for state.apply returns Salt's form, as in the example.
 type StateRun struct {
 	// States are in the order in which they ran.
 	States []State
@@ -119,12 +120,14 @@ func (s *State) setKey(key string) bool {
 type StateSummary struct {
 	Succeeded, Pending, Changed int
 	Failures                    []State
-	Duration                    time.Duration
+	// Errors are the run's: if there are any, no state ran.
+	Errors   []string
+	Duration time.Duration
 }
 
 // Summary counts the states, and lists those that failed.
 func (r StateRun) Summary() StateSummary {
-	var sum StateSummary
+	sum := StateSummary{Errors: r.Errors}
 	for _, s := range r.States {
 		switch {
 		case s.Failed:

@@ -26,7 +26,7 @@ func TestStateRun(t *testing.T) {
 	if got := fmt.Sprintln(run.States[0].Name, sum.Succeeded, sum.Pending, sum.Changed, sum.Duration, sum.Failures[0].Fun, sum.Failures[0].Comment); got != "nginx 1 1 1 3.5ms cmd.run one\ntwo\n" {
 		t.Errorf("got %q", got)
 	}
-	if err := read(`["Rendering failed"]`); err != nil || len(run.States) > 0 || strings.Join(run.Errors, "") != "Rendering failed" {
+	if err := read(`["Rendering failed"]`); err != nil || len(run.States) > 0 || strings.Join(run.Summary().Errors, "") != "Rendering failed" {
 		t.Errorf("got %+v, %v", run, err)
 	}
 	for _, other := range []string{`true`, `{"a": {"result": true}}`, `[]`} {

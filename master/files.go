@@ -81,10 +81,7 @@ func (m *Master) serveChunk(ctx context.Context, r *channel.Request) (payload.Ra
 	}
 	// The chunk is read straight into the reply, behind a bin header whose length is filled in afterwards.
 	const bin32 = 0xc6
-	reply, _ := m.chunks.Get().(*[]byte)
-	if reply == nil {
-		reply = new([]byte)
-	}
+	reply := m.chunks.Get()
 	r.Done = func() { m.chunks.Put(reply) }
 	head := append(payload.AppendString(payload.AppendMapHeader((*reply)[:0], 2), "data"), bin32, 0, 0, 0, 0)
 	filled, dest, err := m.cfg.Files.AppendChunk(ctx, head, env, name, offset, chunkSize)

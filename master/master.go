@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/spare"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/retry"
 )
@@ -43,7 +44,7 @@ type Master struct {
 
 	publishing, running, compiling gate.Gate
 	mineLocks                      stripes
-	chunks                         sync.Pool // of *[]byte, for replies with file content
+	chunks                         spare.Pool[[]byte] // for replies with file content
 	markedSyndics                  sync.Map
 
 	life    context.Context // ends with the master

@@ -63,7 +63,7 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 
 // scan walks whole tokens from offset. open counts the values still to come at each level.
 func scan(b []byte, offset int, open []int64, limit int64) (end int, stillOpen []int64, done bool, err error) {
-	within := b[:min(int64(len(b)), limit)]
+	within := b[:max(0, min(int64(len(b)), limit))]
 	for len(open) > 0 {
 		level := len(open) - 1
 		if offset, open[level] = skipScalars(within, offset, open[level]); open[level] == 0 {

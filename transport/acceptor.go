@@ -12,6 +12,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/saltwire/saltwire/internal/spare"
 )
 
 // maxTrusted bounds the connections of one server that are trusted under one name.
@@ -21,9 +23,10 @@ const maxTrusted = 32
 // connections, trust and the untrusted connections' budget.
 type acceptor struct {
 	*settings
-	role   Role
-	budget budget
-	hosts  *Hosts
+	role    Role
+	budget  budget
+	hosts   *Hosts
+	replies spare.Pool[[maxLent]byte]
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}

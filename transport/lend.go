@@ -2,7 +2,6 @@ package transport
 
 import (
 	"slices"
-	"sync"
 )
 
 // Replies of these sizes, such as chunks of files, are worth a buffer that is used again.
@@ -11,15 +10,13 @@ const (
 	maxLent = 1<<20 + 16<<10
 )
 
-var replyBuffers = sync.Pool{New: func() any { return new([maxLent]byte) }}
-
 // Lend returns an empty buffer with room for a reply of size bytes. If a handler
 // returns it, the server uses it again after writing, so nothing else may keep it.
 func (p *Peer) Lend(size int) []byte {
 	if size < minLent || size > maxLent {
 		return make([]byte, 0, size)
 	}
-	buffer := replyBuffers.Get().(*[maxLent]byte)
+	buffer := p.server.replies.Get()
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
 	p.lent = append(p.lent, buffer)
@@ -35,6 +32,6 @@ func (p *Peer) reclaim(reply []byte) {
 	defer p.server.mu.Unlock()
 	if i := slices.Index(p.lent, buffer); i >= 0 {
 		p.lent = slices.Delete(p.lent, i, i+1)
-		replyBuffers.Put(buffer)
+		p.server.replies.Put(buffer)
 	}
 }

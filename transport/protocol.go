@@ -56,7 +56,8 @@ type End struct {
 // time; Frame and Ping may be called beside it and beside each other.
 type Codec interface {
 	// Read returns the next message, which the caller then owns. It answers
-	// the peer's pings itself, through Stream.Control.
+	// the peer's pings itself, through Stream.Control. It must keep no bytes of
+	// later messages, as it is called only when the Stream has some.
 	Read() (Message, error)
 	// Frame returns the bytes that carry a request, a reply or a hello, in two
 	// parts, so that the second can be body itself and need no copy.

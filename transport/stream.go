@@ -24,8 +24,9 @@ const (
 var burstBuffers = sync.Pool{New: func() any { return new([burstBuffer]byte) }}
 
 // Stream is a connection as a [Codec] sees it. It keeps the deadlines and the
-// limits: memory is taken as bytes arrive, never because a length claims so.
-// An idle Stream holds only a small buffer.
+// limits: memory follows the bytes that arrive, never a length alone. A stranger's
+// message holds twice what has come of it at most, and a trusted one's eight times
+// or 1 MiB. An idle Stream holds only a small buffer.
 type Stream struct {
 	link    *link
 	account *account
@@ -127,7 +128,7 @@ func (s *Stream) grow(dst []byte, n, ceiling int) ([]byte, error) {
 	if cap(dst)-len(dst) >= n {
 		return dst, nil
 	}
-	room := max(32*len(dst), 1<<20)
+	room := max(8*len(dst), 1<<20)
 	if s.account.limited() {
 		room = max(2*len(dst), allowance/2)
 	}

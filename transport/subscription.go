@@ -65,7 +65,8 @@ type feed struct {
 
 // Subscribe connects to the publish port at addr, a host and a port, and
 // returns once the master has the subscription. Salt's tcp master never says
-// so; it is given one second. The subscription outlives ctx.
+// so; it is given one second. On tcp without a Hello nothing can be asked, so the
+// first publishes may be missed. The subscription outlives ctx.
 //
 // An error is an [*Error], or wraps the one that cfg.Hello returned.
 func Subscribe(ctx context.Context, addr string, cfg SubscribeConfig) (*Subscription, error) {

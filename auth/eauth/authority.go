@@ -195,7 +195,7 @@ func (a *Authority) AuthorizeJob(op Operator, j job.Job, scope Scope) error {
 	if len(j.Calls) == 1 && j.Calls[0].Fun == "saltutil.find_job" || op.ACL.AllowsJob(j, scope) {
 		return nil
 	}
-	return job.ErrDenied
+	return fmt.Errorf("%w: no rule gives %.80q this function on these minions", job.ErrDenied, op.Name)
 }
 
 // Login checks a password and issues a token. A lifetime of zero, or one that

@@ -76,8 +76,8 @@ func (r *Remote) openFeed(ctx context.Context) (feed, error) {
 	if !stop() {
 		err = fmt.Errorf("%w: %s/events: %w", client.ErrUnreachable, r.cfg.URL, ctx.Err())
 	}
-	if errors.Is(err, job.ErrDenied) {
-		err = fmt.Errorf("the event stream needs @events in external_auth: %w", err)
+	if errors.Is(err, job.ErrDenied) && !strings.Contains(err.Error(), needsEvents) {
+		err = fmt.Errorf("%s: %w", needsEvents, err)
 	}
 	if err != nil {
 		f.close()

@@ -24,6 +24,8 @@ const GapTag = "saltwire/gap"
 // heartbeat is how often a stream's token is checked again, and its caller told that it lives.
 const heartbeat = 15 * time.Second
 
+const needsEvents = "the event stream needs @events in external_auth"
+
 // stream is the master's events for one caller, while that has the right to them.
 type stream struct {
 	h     *Handler
@@ -62,7 +64,7 @@ func (s *stream) check(ctx context.Context) (expire time.Time, err error) {
 		return token.Expire, err
 	}
 	if acl, _ := eauth.ParseACL(token.Permissions); !acl.AllowsEvents() {
-		return expire, fmt.Errorf("%w: the event stream needs @events in external_auth", job.ErrDenied)
+		return expire, fmt.Errorf("%w: %s", job.ErrDenied, needsEvents)
 	}
 	return token.Expire, nil
 }

@@ -47,7 +47,7 @@ func decode[T any](l *lab, what string, value payload.Raw, right func(decoded T,
 		l.report(w, seconds*1e6)
 		return
 	}
-	l.report(w, 1000*ms(l.ownCost(1, func() error {
+	l.report(w, 1000*ms(l.ownCost(func() error {
 		checked, err := payload.Parse(data)
 		if err != nil {
 			return err

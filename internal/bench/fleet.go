@@ -189,12 +189,12 @@ func (f *fleet) run(c *client.Client, tgt target.Target, n, size int) {
 	}
 }
 
-// signIn does a whole sign-in, as a real minion that knows its master: with a token, under RSA.
-func (f *fleet) signIn(ctx context.Context, i int, requests *transport.RequestClient, master *crypt.PublicKey) error {
+// signIn asks as a real minion that knows its master: with a token, under RSA. The function that it returns checks the reply.
+func (f *fleet) signIn(ctx context.Context, i int, requests *transport.RequestClient, master *crypt.PublicKey) (finish func() error, err error) {
 	identity := f.identities[i]
 	attempt, err := identity.Begin()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	load := attempt.Load()
 	if alg := identity.Suite().Encryption; !alg.IsExchange() {
@@ -202,17 +202,16 @@ func (f *fleet) signIn(ctx context.Context, i int, requests *transport.RequestCl
 		token, err := master.Encrypt(alg, []byte(strings.Repeat("t", 76)))
 		f.finishing.Unlock()
 		if err != nil {
-			return err
+			return nil, err
 		}
 		load = new(payload.Builder).Copy(load).Bytes("token", token).Build()
 	}
 	reply, err := channel.DoClear(ctx, requests, load)
-	if err != nil {
+	return func() error {
+		// One at a time, or the load's own RSA work would hold up its other requests.
+		f.finishing.Lock()
+		defer f.finishing.Unlock()
+		_, err := attempt.Finish(reply)
 		return err
-	}
-	// One at a time, or the load's own RSA work would hold up its other requests.
-	f.finishing.Lock()
-	defer f.finishing.Unlock()
-	_, err = attempt.Finish(reply)
-	return err
+	}, err
 }

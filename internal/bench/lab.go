@@ -123,25 +123,21 @@ func (l *lab) measure(daemon *saltlab.Node, ops int, round func()) cost {
 	return cost{(daemon.Usage().CPU - before) / time.Duration(len(took)*ops), quantile(took, 0.5) / time.Duration(ops)}
 }
 
-// ownCost returns this process's CPU for one call of f, which runs for two seconds on as many goroutines.
-func (l *lab) ownCost(parallel int, f func() error) time.Duration {
+// ownCost returns this process's CPU for one call of f, over two seconds.
+func (l *lab) ownCost(f func() error) time.Duration {
 	used := func() time.Duration {
 		var usage syscall.Rusage
 		l.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
-	const batch = 100
-	var calls atomic.Int64
-	before, start := used(), time.Now()
-	l.each(parallel, parallel, func(context.Context, int) (err error) {
-		for ; err == nil && time.Since(start) < 2*time.Second; calls.Add(batch) {
-			for i := 0; i < batch && err == nil; i++ {
-				err = f()
-			}
+	calls, before := 0, used()
+	for start := time.Now(); time.Since(start) < 2*time.Second; {
+		for range 100 {
+			l.check(f())
+			calls++
 		}
-		return err
-	})
-	return (used() - before) / time.Duration(calls.Load())
+	}
+	return (used() - before) / time.Duration(calls)
 }
 
 func timed(f func()) time.Duration {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
 	"strings"
 
 	"github.com/saltwire/saltwire/crypt"
@@ -138,16 +137,21 @@ func measureSignIn(l *lab, w work, suite crypt.Suite, options saltlab.Options) {
 	l.check(err)
 	defer requests.Close()
 	took := l.measure(m.Node, round, func() {
-		l.each(round, 8, func(ctx context.Context, _ int) error {
-			return f.signIn(ctx, rand.IntN(fleetSize), requests, creds.Master)
+		// Replies are checked afterwards. That costs more than making them, and real minions have their own cores.
+		var finish [round]func() error
+		l.each(round, 8, func(ctx context.Context, i int) (err error) {
+			finish[i], err = f.signIn(ctx, rand.IntN(fleetSize), requests, creds.Master)
+			return err
 		})
+		for _, check := range finish {
+			l.check(check())
+		}
 	})
 	l.report(w, ms(took.cpu))
 	if key := f.identities[0].Key(); l.subject == ours && key.Public().Type() == crypt.RSA {
 		token, err := key.Public().Encrypt(crypt.OAEPSHA1, []byte("token"))
 		l.check(err)
-		// The load keeps every core busy, and cores that share hardware slow each other.
-		floor := l.ownCost(runtime.NumCPU(), func() error {
+		floor := l.ownCost(func() error {
 			_, decryptErr := key.Decrypt(crypt.OAEPSHA1, token)
 			_, signErr := key.Sign(crypt.PKCS1SHA1, token)
 			return errors.Join(decryptErr, signErr)

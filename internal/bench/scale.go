@@ -68,7 +68,11 @@ func (f *fleet) storm(size int) time.Duration {
 			return err
 		}
 		defer requests.Close()
-		return f.signIn(ctx, f.following+i, requests, creds.Master)
+		finish, err := f.signIn(ctx, f.following+i, requests, creds.Master)
+		if err != nil {
+			return err
+		}
+		return finish()
 	})
 	stop()
 	f.check(prober.Wait())

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"context"
 	"net/http/httptest"
 	"strings"
 	"sync"
@@ -56,6 +57,19 @@ func openRemote(t *testing.T, url string, requests int) *saltapi.Remote {
 	remote := ct.Must(saltapi.NewRemote(saltapi.RemoteConfig{URL: url, Auth: ct.User("alice"), MaxRequests: requests}))
 	t.Cleanup(func() { _ = remote.Close() })
 	return remote
+}
+
+// insistent sends a job again if Salt's own salt-api has raised, as that of 3006 does now and
+// then when calls overlap. The jid stays the same, so a minion runs the job once.
+type insistent struct{ *saltapi.Remote }
+
+func (b insistent) Publish(ctx context.Context, r job.Request) (job.Receipt, error) {
+	for tries := 1; ; tries++ {
+		receipt, err := b.Remote.Publish(ctx, r)
+		if err == nil || tries == 3 || !strings.Contains(err.Error(), "An unexpected error occurred") {
+			return receipt, err
+		}
+	}
 }
 
 func awaitAnswers(t *testing.T, backend client.Backend, tgt string, n int) {
@@ -121,7 +135,7 @@ func TestClientDrivesRealMasters(t *testing.T) {
 			joinFleet(t, fleet, lab, ct.Live()...)
 			awaitAnswers(t, local, "[wp]*", len(ct.Live())+1)
 			_, ourURL := serveGateway(t, openLocal(t, lab), saltapi.Config{})
-			backends := map[string]client.Backend{"local": local, "gateway": openRemote(t, ourURL, 0), "salt-api": openRemote(t, realURL, 2)}
+			backends := map[string]client.Backend{"local": local, "gateway": openRemote(t, ourURL, 0), "salt-api": insistent{openRemote(t, realURL, 2)}}
 
 			untrimmed := 0
 			if release == saltlab.V3006 { // its master now and then drops a return whose event fills the bus's socket

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,7 +63,11 @@ func TestMasterServesEveryReleaseOnEveryTransport(t *testing.T) {
 	// Under any master, Salt 3007's ws minion never dials again.
 	nodes["ws-3007"].Kill()
 	ids = slices.DeleteFunc(ids, func(id string) bool { return id == "ws-3007" })
+	// Salt 3007's tcp minion hangs if it gets through to the port of a master that is dying.
+	nodes["tcp-3007"].Signal(syscall.SIGSTOP)
 	lab.Kill()
+	nodes["tcp-3007"].Signal(syscall.SIGCONT)
+	nodes["tcp-3007"].AwaitLog("Trying to tune in")
 
 	var signedIn syncSet
 	m := serveMaster(t, lab, func(cfg *master.Config) {
