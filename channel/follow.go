@@ -120,20 +120,19 @@ func (f *follower) follow(ctx context.Context, i int) (time.Duration, error) {
 	if i > 0 && f.Failback > 0 {
 		prober.Go(func() { stop(f.awaitFirst(reading)) })
 	}
-	for start := time.Now(); ; {
-		load, err := sub.Next(reading)
-		if err == nil {
+	start := time.Now()
+	for load, lost := range sub.Publishes(reading) {
+		if err = lost; err == nil {
 			f.OnJob(ctx, master, load)
-			continue
 		}
-		if reading.Err() != nil {
-			err = fmt.Errorf("leave %s: %w", master.Addr(), context.Cause(reading))
-		}
-		if f.OnDisconnect != nil {
-			f.OnDisconnect(ctx, master, err)
-		}
-		return time.Since(start), err
 	}
+	if reading.Err() != nil {
+		err = fmt.Errorf("leave %s: %w", master.Addr(), context.Cause(reading))
+	}
+	if f.OnDisconnect != nil {
+		f.OnDisconnect(ctx, master, err)
+	}
+	return time.Since(start), err
 }
 
 // awaitFirst returns once both channels of the first master work, so that a master

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"net"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/stream"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -147,6 +149,11 @@ func (s *Subscription) Next(ctx context.Context) (payload.Raw, error) {
 			return load, nil
 		}
 	}
+}
+
+// Publishes yields what Next returns, up to its first error.
+func (s *Subscription) Publishes(ctx context.Context) iter.Seq2[payload.Raw, error] {
+	return stream.Of(ctx, s.Next)
 }
 
 // receive moves one publish into the inbox.

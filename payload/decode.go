@@ -214,7 +214,7 @@ func (d *decoder) intoMap(v reflect.Value) error {
 	if v.IsNil() {
 		v.Set(reflect.MakeMapWithSize(v.Type(), int(min(h.items/2, 1<<12))))
 	}
-	if m, ok := v.Interface().(map[string]any); ok { // the commonest map needs no reflection
+	if m, ok := reflect.TypeAssert[map[string]any](v); ok { // the commonest map needs no reflection
 		for range h.items / 2 {
 			key := keyText(d.whole())
 			m[key] = d.untyped()

@@ -82,8 +82,10 @@ func ExampleSubscribe() {
 				log.Fatal(err)
 			}
 		}
-		first, err := sub.Next(ctx)
-		fmt.Printf("%s: %s %v\n", protocol.Name(), first, err)
+		for first, err := range sub.Publishes(ctx) {
+			fmt.Printf("%s: %s %v\n", protocol.Name(), first, err)
+			break
+		}
 		sub.Close()
 		stop()
 	}

@@ -5,11 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/stream"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -105,6 +107,11 @@ func (s *Subscription) Next(ctx context.Context) ([]byte, error) {
 		}
 	}
 	return nil, ctx.Err()
+}
+
+// Publishes yields what Next returns, up to its first error.
+func (s *Subscription) Publishes(ctx context.Context) iter.Seq2[[]byte, error] {
+	return stream.Of(ctx, s.Next)
 }
 
 // Buffered reports whether Next would return without waiting.
