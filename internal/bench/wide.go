@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"time"
 
@@ -125,10 +126,13 @@ func measureLists(l *lab, size int) {
 			l.check(jobs.Expire(l.ctx, time.Now()))
 			return
 		}
-		m.Python(`import sys, salt.config, salt.loader
+		// This can outlast the lab's patience.
+		python := exec.CommandContext(l.ctx, filepath.Join(saltlab.Bin(l.t, l.subject), "python"), "-c", `import sys, salt.config, salt.loader
 opts = salt.config.master_config(sys.argv[1] + "/master")
 opts["keep_jobs_seconds"] = 1
-salt.loader.returners(opts, {})["local_cache.clean_old_jobs"]()`)
+salt.loader.returners(opts, {})["local_cache.clean_old_jobs"]()`, m.Dir)
+		python.Stderr = os.Stderr
+		l.check(python.Run())
 	})
 	for j, err := range jobs.List(l.ctx) {
 		if l.check(err); j.Calls[0].Fun == "test.ping" {
