@@ -71,7 +71,7 @@ func describe(jid string, load payload.Raw) *payload.Builder {
 	if t, ok := job.IDTime(jid); ok {
 		started = t.Format(startTimeLayout)
 	}
-	return new(payload.Builder).Raw("Function", or("fun", payload.Text("unknown-function"))).Raw("Arguments", or("arg", payload.List())).
+	return new(payload.Builder).Grow(200).Raw("Function", or("fun", payload.Text("unknown-function"))).Raw("Arguments", or("arg", payload.List())).
 		Raw("Target", or("tgt", payload.Text("unknown-target"))).Raw("Target-type", or("tgt_type", payload.Text("list"))).
 		Raw("User", or("user", payload.Text("root"))).Optional("Metadata", metadataOf(load)).Text("StartTime", started)
 }
@@ -212,7 +212,7 @@ func (m *Master) searchJobs(ctx context.Context, a searchArgs) ([]job.Job, error
 
 func (m *Master) listJobs(ctx context.Context, a searchArgs) (payload.Raw, error) {
 	jobs, err := m.searchJobs(ctx, a)
-	var all payload.Builder
+	all := new(payload.Builder).Grow(200 * len(jobs))
 	for _, j := range jobs {
 		all.Raw(j.JID, describe(j.JID, j.Raw).Build())
 	}

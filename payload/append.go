@@ -104,7 +104,11 @@ func Text(s string) Raw { return AppendString(nil, s) }
 
 // Texts encodes a list of strings. A nil slice gives an empty list.
 func Texts(list []string) Raw {
-	out := AppendArrayHeader(nil, len(list))
+	size := widestMapHeader
+	for _, s := range list {
+		size += 2 + len(s) // a longer header is rare
+	}
+	out := AppendArrayHeader(make([]byte, 0, size), len(list))
 	for _, s := range list {
 		out = AppendString(out, s)
 	}
