@@ -2,15 +2,18 @@ package transport
 
 import (
 	"errors"
+	"net"
 	"os"
 	"sync"
 	"time"
 )
 
 const (
-	// writeChunk is the most that one write carries. Each must end within
+	// writeChunk is the most that one write to a slow peer carries. Each must end within
 	// Limits.Silence, however long the message.
 	writeChunk = 64 << 10
+	// atOnce is how long a peer gets to take a long message whole.
+	atOnce = 50 * time.Millisecond
 	// maxControl bounds the pings and pongs that wait. A peer that is owed
 	// more is not reading them.
 	maxControl = 512
@@ -177,17 +180,27 @@ type chunkWriter struct {
 
 func (w *chunkWriter) write(p []byte) {
 	l := w.link
-	for len(p) > 0 && w.err == nil {
-		if w.err = l.conn.SetWriteDeadline(time.Now().Add(l.Silence)); w.err != nil {
-			return
-		}
-		var n int
-		n, w.err = l.conn.Write(p[:min(len(p), writeChunk)])
-		w.sent = w.sent || n > 0
-		if p = p[n:]; n == writeChunk {
-			l.pushed.Store(true)
+	// A quick peer takes all in one call. Only a bare socket is sure to survive a deadline.
+	if _, bare := l.conn.(*net.TCPConn); bare && len(p) > writeChunk && w.err == nil {
+		if p = p[w.within(min(atOnce, l.Heartbeat), p):]; errors.Is(w.err, os.ErrDeadlineExceeded) {
+			w.err = nil
 		}
 	}
+	for len(p) > 0 && w.err == nil {
+		p = p[w.within(l.Silence, p[:min(len(p), writeChunk)]):]
+	}
+}
+
+// within makes one write, and returns how much of p has left.
+func (w *chunkWriter) within(limit time.Duration, p []byte) (n int) {
+	l := w.link
+	if w.err = l.conn.SetWriteDeadline(time.Now().Add(limit)); w.err == nil {
+		n, w.err = l.conn.Write(p)
+	}
+	if w.sent = w.sent || n > 0; n >= writeChunk {
+		l.pushed.Store(true)
+	}
+	return n
 }
 
 // gather joins small frames, so that a burst takes few writes.
