@@ -17,6 +17,8 @@ import (
 	"github.com/saltwire/saltwire/transport"
 )
 
+const stormSize = 10_000
+
 // measureScale grows a fleet from 1,000 to 10,000 minions, or to as many as the limit on open files allows.
 func measureScale(l *lab) {
 	var files syscall.Rlimit
@@ -37,12 +39,13 @@ func measureScale(l *lab) {
 		return memory
 	}
 	small := measure(fleetSize, "minion00*")
-	l.report(work{fmt.Sprintf("99th percentile of returns while %d sign in at once", size-fleetSize), wall, 0}, ms(f.storm(size)))
+	l.report(work{fmt.Sprintf("99th percentile of returns during %d sign-ins at once", stormSize), wall, 0}, ms(f.storm(size)))
 	large := measure(size, "*")
 	l.report(work{"Master's memory for each further minion", kib, 0}, (large-small)*1024/float64(size-fleetSize))
 }
 
-// storm has the minions that are not online sign in all at once, while one that is sends a return every 10 ms.
+// storm has the minions that are not online sign in all at once, some of them twice to make up the number,
+// while one that is online sends a return every 10 ms.
 func (f *fleet) storm(size int) time.Duration {
 	creds, err := f.minions[0].SignIn(f.ctx)
 	f.check(err)
@@ -62,13 +65,13 @@ func (f *fleet) storm(size int) time.Duration {
 		}
 		return nil
 	})
-	f.each(size-f.following, size, func(ctx context.Context, i int) error {
+	f.each(stormSize, stormSize, func(ctx context.Context, i int) error {
 		requests, err := transport.NewRequestClient(f.minions[0].Addr(), f.wire)
 		if err != nil {
 			return err
 		}
 		defer requests.Close()
-		finish, err := f.signIn(ctx, f.following+i, requests, creds.Master)
+		finish, err := f.signIn(ctx, f.following+i%(size-f.following), requests, creds.Master)
 		if err != nil {
 			return err
 		}

@@ -110,8 +110,7 @@ func measureGateway(l *lab, w work, realMaster bool) {
 	l.report(w, 1/took.wall.Seconds())
 }
 
-func measureSyndic(l *lab) {
-	const size = 200
+func measureSyndic(l *lab, size int) {
 	upper := l.newMaster(saltlab.Options{"order_masters": true, "auto_accept": true})
 	upper.Configure(saltlab.Options{"saltwire": saltlab.Options{"syndics": []string{"syndic"}}})
 	lower := l.newMaster(nil)
@@ -130,14 +129,16 @@ func measureSyndic(l *lab) {
 	took := l.measure(syndic, 1, func() {
 		receipt, err := backend.Publish(l.ctx, job.Request{Target: target.Glob("minion*"), Fun: "test.ping", Timeout: saltlab.Patience})
 		l.check(err)
+		ctx, cancel := context.WithTimeout(l.ctx, saltlab.Patience)
+		defer cancel()
 		for seen := map[string]bool{}; len(seen) < size; {
-			e, err := returns.Next(l.ctx)
+			e, err := returns.Next(ctx)
 			l.check(err)
 			if r, _ := job.ParseReturn(e.Data); r.JID == receipt.JID && r.Value.Truthy() {
 				seen[r.Minion] = true
 			}
 		}
 	})
-	l.report(work{"test.ping to 200 through a syndic", wall, 0}, ms(took.wall))
-	l.report(work{"The syndic's CPU for that job", cpu, 0}, ms(took.cpu))
+	l.report(work{fmt.Sprintf("test.ping to %d through a syndic", size), wall, 0}, ms(took.wall))
+	l.report(work{fmt.Sprintf("The syndic's CPU for that job to %d", size), cpu, 0}, ms(took.cpu))
 }

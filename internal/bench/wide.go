@@ -31,11 +31,12 @@ func measureTransport(l *lab, name string, secure bool) {
 	f.follow(size)
 	took := l.measure(m.Node, size, func() { f.run(c, target.Glob("*"), size, 1<<10) })
 	l.report(work{"1 KiB return on " + label, cpu, 0}, ms(took.cpu))
+	took = l.measure(m.Node, 10, func() { f.run(c, target.Glob("minion0000?"), 10, 2<<20) }) // Salt's ws takes 4 MiB at most
+	l.report(work{"2 MiB return on " + label, cpu, 0}, ms(took.cpu))
 }
 
 // measureTargets publishes to a fleet that is known but absent.
-func measureTargets(l *lab) {
-	const size = 10_000
+func measureTargets(l *lab, size int) {
 	layout := store.Layout3008
 	if l.subject == saltlab.V3006 {
 		layout = store.Layout3006
@@ -46,7 +47,7 @@ func measureTargets(l *lab) {
 	l.each(size, 2, func(ctx context.Context, i int) error {
 		return data.SaveData(ctx, minionID(i), grains(i), new(payload.Builder).Int("shard", int64(i%10)).Build())
 	})
-	l.report(work{"Start with 10,000 keys, to the first sign-in", wall, 0}, ms(timed(func() {
+	l.report(work{fmt.Sprintf("Start with %d keys, to the first sign-in", size), wall, 0}, ms(timed(func() {
 		m.Launch()
 		for _, err := f.minions[0].SignIn(l.ctx); err != nil; _, err = f.minions[0].SignIn(l.ctx) {
 			l.check(l.ctx.Err())
@@ -63,9 +64,9 @@ func measureTargets(l *lab) {
 		{"Glob", target.Glob("minion*7"), size / 10},
 		{"Grain", target.Grain("role:web"), size / 2},
 		{"Pillar", target.Pillar("shard:3"), size / 10},
-		{"Compound", target.Compound("G@role:db and I@shard:3 and not minion00*"), size/10 - 100},
+		{"Compound", target.Compound("G@role:db and I@shard:3 and not minion000*"), size/10 - 10},
 	} {
-		l.report(work{c.name + " target over 10,000 minions", wall, 0}, ms(l.measure(m.Node, 1, func() {
+		l.report(work{fmt.Sprintf("%s target over %d minions", c.name, size), wall, 0}, ms(l.measure(m.Node, 1, func() {
 			receipt, err := backend.Publish(l.ctx, job.Request{Target: c.tgt, Fun: "test.ping", Timeout: 5 * time.Minute})
 			if l.check(err); len(receipt.Minions) != c.want {
 				l.t.Fatalf("%v expects %d minions, not %d", c.tgt, len(receipt.Minions), c.want)
@@ -143,28 +144,28 @@ salt.loader.returners(opts, {})["local_cache.clean_old_jobs"]()`, m.Dir)
 }
 
 // measureRotation removes a key between two jobs, so that every minion must sign in to read the second.
-func measureRotation(l *lab) {
+func measureRotation(l *lab, size int) {
 	m := l.newMaster(saltlab.Options{"loop_interval": 1})
-	f := l.newFleet(m, fleetSize+1, crypt.Suite{})
+	f := l.newFleet(m, size+1, crypt.Suite{})
 	m.Start()
 	c, all := l.connect(m), target.Glob("*")
-	f.follow(fleetSize)
-	_, err := f.minions[fleetSize].SignIn(l.ctx)
+	f.follow(size)
+	_, err := f.minions[size].SignIn(l.ctx)
 	l.check(err)
 	rotations, err := l.backend(m).Subscribe(l.ctx, "key")
 	l.check(err)
-	m.Run("salt-key", "-y", "-d", minionID(fleetSize))
+	m.Run("salt-key", "-y", "-d", minionID(size))
 	if l.subject != ours { // ours rotates within the next publish
 		_, err = rotations.Next(l.ctx)
 		l.check(err)
 	}
 	var signIns uint64
-	took := timed(func() { f.run(c, all, fleetSize, 0) })
-	for _, minion := range f.minions[:fleetSize] {
+	took := timed(func() { f.run(c, all, size, 0) })
+	for _, minion := range f.minions[:size] {
 		signIns += minion.Stats().SignIns
 	}
-	if signIns < 2*fleetSize {
+	if signIns < 2*uint64(size) {
 		l.t.Fatalf("only %d sign-ins, so the keys did not rotate", signIns)
 	}
-	l.report(work{"test.ping to all 1,000 just after a rotation", wall, 0}, ms(took))
+	l.report(work{fmt.Sprintf("test.ping to all %d just after a rotation", size), wall, 0}, ms(took))
 }
