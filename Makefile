@@ -48,7 +48,7 @@ fuzz:
 soak: lab
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 
-# Measures us beside Salt, and redraws the chart. It takes about half an hour.
+# Measures us beside Salt, and redraws the chart. It takes half an hour or more.
 bench:
 	go run ./internal/bench -chart docs/performance.svg
 

@@ -31,8 +31,12 @@ func measureTransport(l *lab, name string, secure bool) {
 	f.follow(size)
 	took := l.measure(m.Node, size, func() { f.run(c, target.Glob("*"), size, 1<<10) })
 	l.report(work{"1 KiB return on " + label, cpu, 0}, ms(took.cpu))
-	took = l.measure(m.Node, 10, func() { f.run(c, target.Glob("minion0000?"), 10, 2<<20) }) // Salt's ws takes 4 MiB at most
-	l.report(work{"2 MiB return on " + label, cpu, 0}, ms(took.cpu))
+	large := 2048
+	if name == "ws" { // Salt's master stalls on larger ones
+		large = 100
+	}
+	took = l.measure(m.Node, 10, func() { f.run(c, target.Glob("minion0000?"), 10, large<<10) })
+	l.report(work{fmt.Sprintf("%d KiB return on %s", large, label), cpu, 0}, ms(took.cpu))
 }
 
 // measureTargets publishes to a fleet that is known but absent.
