@@ -38,6 +38,7 @@ func suites() []suite {
 		{name: "gateway-salt", only: []string{saltlab.V3008, ours}, run: func(l *lab) {
 			measureGateway(l, work{"Gateway calls, both before Salt's master", rate, 3}, true)
 		}},
+		// With Salt 3008.7 this one does not finish.
 		{name: "syndic-small", only: []string{saltlab.V3006, ours}, run: func(l *lab) { measureSyndic(l, 20) }},
 		{name: "syndic-large", run: func(l *lab) { measureSyndic(l, 200) }},
 		{name: "sizes", run: measureSizes},

@@ -32,7 +32,7 @@ func measureTransport(l *lab, name string, secure bool) {
 	took := l.measure(m.Node, size, func() { f.run(c, target.Glob("*"), size, 1<<10) })
 	l.report(work{"1 KiB return on " + label, cpu, 0}, ms(took.cpu))
 	large := 2048
-	if name == "ws" { // Salt's master stalls on larger ones
+	if name == "ws" { // with Salt 3008.7 a round of 2 MiB does not finish
 		large = 100
 	}
 	took = l.measure(m.Node, 10, func() { f.run(c, target.Glob("minion0000?"), 10, large<<10) })
