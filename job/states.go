@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,7 +14,7 @@ import (
 )
 
 // StateRun is the result of state.apply and its kin. Decode a return's value into it.
-// It is only read: a stand-in for state.apply returns Salt's form, as in the example.
+// It encodes in Salt's form too, so a stand-in for state.apply can return one.
 type StateRun struct {
 	// States are in the order in which they ran.
 	States []State
@@ -29,6 +30,8 @@ type State struct {
 	// test run finds that it would change something.
 	Failed, Pending bool
 	Comment         string
+	// Warnings are about the state's use, such as an argument that is deprecated.
+	Warnings []string
 	// Changes is an empty map if there were none.
 	Changes payload.Raw
 	// Started is the time of day on the minion, as Salt writes it.
@@ -59,6 +62,32 @@ func (r *StateRun) UnmarshalPayload(value payload.Raw) error {
 	return nil
 }
 
+// MarshalPayload writes the run as a minion returns it.
+func (r StateRun) MarshalPayload() (payload.Raw, error) {
+	if len(r.Errors) > 0 {
+		return payload.Texts(r.Errors), nil
+	}
+	var states payload.Builder
+	for _, s := range r.States {
+		module, function, _ := strings.Cut(s.Fun, ".")
+		result := payload.Bool(!s.Failed)
+		if s.Pending && !s.Failed {
+			result = payload.Nil()
+		}
+		if len(s.Changes) == 0 {
+			s.Changes = payload.AppendMapHeader(nil, 0)
+		}
+		fields := new(payload.Builder).Text("name", s.Name).Raw("changes", s.Changes).Raw("result", result).Text("comment", s.Comment)
+		if len(s.Warnings) > 0 {
+			fields.Raw("warnings", payload.Texts(s.Warnings))
+		}
+		states.Raw(strings.Join([]string{module, s.ID, s.Name, function}, keySeparator), fields.Text("__sls__", s.SLS).
+			Int("__run_num__", int64(s.Number)).Text("start_time", s.Started).
+			Float("duration", float64(s.Duration)/float64(time.Millisecond)).Text("__id__", s.ID).Build())
+	}
+	return states.Build(), nil
+}
+
 // ParseState reads the result of one state, which does not name its function.
 func ParseState(fields payload.Raw) (s State, err error) {
 	var result payload.Raw
@@ -74,6 +103,8 @@ func ParseState(fields payload.Raw) (s State, err error) {
 			s.SLS = lines(value)
 		case "comment":
 			s.Comment = lines(value)
+		case "warnings":
+			s.Warnings = value.Strings()
 		case "start_time":
 			s.Started = lines(value)
 		case "changes":
@@ -86,7 +117,7 @@ func ParseState(fields payload.Raw) (s State, err error) {
 			if !ok { // a state that ran in parallel, in some releases
 				millis, _ = strconv.ParseFloat(strings.TrimSuffix(lines(value), " ms"), 64)
 			}
-			s.Duration = time.Duration(millis * float64(time.Millisecond))
+			s.Duration = time.Duration(math.Round(millis * float64(time.Millisecond)))
 		}
 	}
 	if result == nil {
@@ -103,23 +134,24 @@ func lines(value payload.Raw) string {
 	return strings.Join(value.Strings(), "\n")
 }
 
+const keySeparator = "_|-"
+
 // setKey takes what the fields left out from a key of the form module_|-id_|-name_|-function.
 func (s *State) setKey(key string) bool {
-	const separator = "_|-"
-	module, rest, _ := strings.Cut(key, separator)
-	id, rest, _ := strings.Cut(rest, separator)
-	end := strings.LastIndex(rest, separator)
+	module, rest, _ := strings.Cut(key, keySeparator)
+	id, rest, _ := strings.Cut(rest, keySeparator)
+	end := strings.LastIndex(rest, keySeparator)
 	if end < 0 {
 		return false
 	}
-	s.ID, s.Name, s.Fun = cmp.Or(s.ID, id), cmp.Or(s.Name, rest[:end]), module+"."+rest[end+len(separator):]
+	s.ID, s.Name, s.Fun = cmp.Or(s.ID, id), cmp.Or(s.Name, rest[:end]), module+"."+rest[end+len(keySeparator):]
 	return true
 }
 
-// StateSummary counts a run's states. Changed overlaps with the others.
+// StateSummary counts a run's states. Changed and Warned overlap with the others.
 type StateSummary struct {
-	Succeeded, Pending, Changed int
-	Failures                    []State
+	Succeeded, Pending, Changed, Warned int
+	Failures                            []State
 	// Errors are the run's: if there are any, no state ran.
 	Errors   []string
 	Duration time.Duration
@@ -139,6 +171,9 @@ func (r StateRun) Summary() StateSummary {
 		}
 		if s.Changes.Truthy() {
 			sum.Changed++
+		}
+		if len(s.Warnings) > 0 {
+			sum.Warned++
 		}
 		sum.Duration += s.Duration
 	}

@@ -3,6 +3,8 @@ package job_test
 import (
 	"errors"
 	"fmt"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,12 +21,20 @@ func TestStateRun(t *testing.T) {
 	if err := read(`{
 		"cmd_|-b_|-echo _|- x_|-run": {"result": false, "comment": ["one", "two"], "__run_num__": 2, "duration": "1.5 ms", "name": "echo _|- x"},
 		"pkg_|-a_|-nginx_|-installed": {"result": true, "changes": {"new": 1}, "__run_num__": 0, "duration": 2},
-		"file_|-c_|-/c_|-managed": {"result": null, "changes": {}, "__run_num__": 1}}`); err != nil {
+		"file_|-c_|-/c_|-managed": {"result": null, "changes": {}, "__run_num__": 1, "warnings": ["old"]}}`); err != nil {
 		t.Fatal(err)
 	}
 	sum := run.Summary()
 	if got := fmt.Sprintln(run.States[0].Name, sum.Succeeded, sum.Pending, sum.Changed, sum.Duration, sum.Failures[0].Fun, sum.Failures[0].Comment); got != "nginx 1 1 1 3.5ms cmd.run one\ntwo\n" {
 		t.Errorf("got %q", got)
+	}
+	if !slices.Equal(run.States[1].Warnings, []string{"old"}) || sum.Warned != 1 {
+		t.Errorf("the warning is lost: %+v", run.States[1])
+	}
+	var back job.StateRun
+	run.States[2].Changes = new(payload.Builder).Build()
+	if raw, err := payload.Marshal(run); err != nil || raw.Decode(&back) != nil || !reflect.DeepEqual(back, run) {
+		t.Errorf("the run came back as %+v, %v", back, err)
 	}
 	if err := read(`["Rendering failed"]`); err != nil || len(run.States) > 0 || strings.Join(run.Summary().Errors, "") != "Rendering failed" {
 		t.Errorf("got %+v, %v", run, err)

@@ -68,7 +68,7 @@ func (m *Minion) docs(patterns []string) payload.Raw {
 func argspec(s *bind.Signature) payload.Raw {
 	var names, defaults []payload.Raw
 	for i := range s.Named {
-		names = append(names, payload.Text(bind.Name(&s.Named[i])))
+		names = append(names, payload.Text(s.Named[i].Key))
 		if value := s.Default(&s.Named[i]); value != nil {
 			defaults = append(defaults, value)
 		} else {

@@ -82,6 +82,21 @@ func AppendInt(dst []byte, n int64) []byte {
 	return dst
 }
 
+func appendUint(dst []byte, n uint64) []byte {
+	if n <= math.MaxInt64 {
+		return AppendInt(dst, int64(n))
+	}
+	return binary.BigEndian.AppendUint64(append(dst, msgpcode.Uint64), n)
+}
+
+// appendText is AppendString for bytes.
+func appendText(dst, b []byte) []byte {
+	if !utf8.Valid(b) {
+		return AppendBytes(dst, b)
+	}
+	return append(appendStringHeader(dst, len(b)), b...)
+}
+
 func appendFloat(dst []byte, f float64) []byte {
 	return binary.BigEndian.AppendUint64(append(dst, msgpcode.Double), math.Float64bits(f))
 }

@@ -2,11 +2,11 @@ package payload
 
 import (
 	"bytes"
-	"encoding"
+	"errors"
 	"fmt"
 	"math"
+	"math/bits"
 	"reflect"
-	"time"
 	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/internal/structs"
@@ -33,10 +33,10 @@ func (e *TypeError) Error() string {
 
 // Decode stores the value in what v points to.
 //
-// Struct fields are named as for [Marshal]; one without a tag also takes its
-// name in any letter case and with underscores. Unknown keys are skipped. Nil
-// gives the zero value, and an absent Raw changes nothing. A number that does
-// not fit is a [*TypeError], never a wrapped or rounded one.
+// It reads what [Marshal] writes. A field without a tag also takes its name in any
+// letter case, a time.Time also takes the text of RFC 3339, and a time.Duration a text
+// such as "1m30s". Unknown keys are skipped. Nil gives the zero value, and an absent
+// Raw changes nothing. An integer that does not fit is a [*TypeError], never a wrapped or rounded one.
 //
 // An any receives nil, bool, int64 (uint64 above that), float64, string, []byte
 // (if not UTF-8), []any, [Map], time.Time or [Ext]. A Raw receives its part undecoded.
@@ -129,8 +129,8 @@ func (r Raw) scalar() any {
 
 func (d *decoder) into(v reflect.Value) error {
 	next := Raw(d.rest)
-	if v.Type().PkgPath() != "" {
-		if done, err := d.intoNamed(v); done {
+	if form := formOf(v.Type()); form != 0 {
+		if done, err := d.intoForm(v, form); done {
 			return err
 		}
 	}
@@ -157,38 +157,6 @@ func (d *decoder) into(v reflect.Value) error {
 		}
 	}
 	return nil
-}
-
-// intoNamed serves the types that have their own reading.
-func (d *decoder) intoNamed(v reflect.Value) (done bool, err error) {
-	next := Raw(d.rest)
-	switch p := v.Addr().Interface().(type) {
-	case *Raw:
-		*p = bytes.Clone(d.whole())
-		return true, nil
-	case Unmarshaler:
-		return true, p.UnmarshalPayload(d.whole())
-	case *Map, *time.Time, *Ext:
-		if next.IsNil() {
-			return false, nil
-		}
-		if t, isTime := p.(*time.Time); isTime && next.Kind() == KindText {
-			text, _ := d.whole().Bytes()
-			return true, t.UnmarshalText(text)
-		}
-		found := reflect.ValueOf(d.untyped())
-		if found.Type() != v.Type() {
-			return true, mismatch(next, v)
-		}
-		v.Set(found)
-		return true, nil
-	case encoding.TextUnmarshaler:
-		if text, ok := next.Bytes(); ok {
-			d.token()
-			return true, p.UnmarshalText(text)
-		}
-	}
-	return false, nil
 }
 
 func (d *decoder) intoStruct(v reflect.Value) error {
@@ -224,9 +192,7 @@ func (d *decoder) intoMap(v reflect.Value) error {
 	key, elem := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
 	for range h.items / 2 {
 		rawKey := d.whole()
-		if key.Kind() == reflect.String && rawKey.Kind() != KindText {
-			key.SetString(rawKey.String())
-		} else if err := (&decoder{rawKey}).into(key); err != nil || !key.Comparable() {
+		if !setKey(key, rawKey) {
 			return mismatch(rawKey, key)
 		}
 		elem.SetZero()
@@ -236,6 +202,21 @@ func (d *decoder) intoMap(v reflect.Value) error {
 		v.SetMapIndex(key, elem)
 	}
 	return nil
+}
+
+// setKey takes a key in either form where JSON, which has only text keys, may have been on the way.
+func setKey(key reflect.Value, raw Raw) bool {
+	key.SetZero()
+	if key.Kind() == reflect.String && raw.Kind() != KindText {
+		raw = Text(raw.String())
+	}
+	err := (&decoder{raw}).into(key)
+	if text, isText := raw.Bytes(); err != nil && isText {
+		if raw, err = FromJSON(text); err == nil {
+			err = (&decoder{raw}).into(key)
+		}
+	}
+	return err == nil && key.Comparable()
 }
 
 // keyText gives a key that is not text as its JSON.
@@ -273,18 +254,32 @@ func setScalar(v reflect.Value, tok Raw) bool {
 	switch {
 	case v.Kind() == reflect.Slice && v.Type().Elem().Kind() == reflect.Uint8 && isText:
 		v.SetBytes(bytes.Clone(text))
+	case v.Kind() == reflect.Array && v.Type().Elem().Kind() == reflect.Uint8 && isText && len(text) == v.Len():
+		copy(v.Bytes(), text)
 	case v.Kind() == reflect.Bool && tok.Kind() == KindBool:
 		v.SetBool(tok.Truthy())
 	case v.CanInt() && isInt && !huge && !v.OverflowInt(n):
 		v.SetInt(n)
 	case v.CanUint() && isInt && (huge || n >= 0) && !v.OverflowUint(uint64(n)):
 		v.SetUint(uint64(n))
-	case v.CanFloat() && isNumber && !v.OverflowFloat(f):
+	case v.CanFloat() && isNumber && !v.OverflowFloat(f) && (tok.Kind() == KindFloat || holds(v.Type(), n, huge)):
 		v.SetFloat(f)
 	default:
 		return false
 	}
 	return true
+}
+
+// holds reports whether a floating-point type has all the digits of an integer.
+func holds(t reflect.Type, n int64, huge bool) bool {
+	size, digits := uint64(n), 53
+	if n < 0 && !huge {
+		size = -size
+	}
+	if t.Kind() == reflect.Float32 {
+		digits = 24
+	}
+	return bits.Len64(size)-bits.TrailingZeros64(size) <= digits
 }
 
 func mismatch(found Raw, v reflect.Value) error {
@@ -296,6 +291,9 @@ func mismatch(found Raw, v reflect.Value) error {
 }
 
 func at(step string, err error) error {
+	if errors.Is(err, ErrTooDeep) { // its path would be hundreds of steps long
+		return err
+	}
 	if e, ok := err.(*TypeError); ok { //nolint:errorlint // a wrapped one has its path in the wrapper's text
 		e.Path = step + e.Path
 		return e

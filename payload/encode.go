@@ -2,118 +2,231 @@ package payload
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
-	"unicode/utf8"
+	"math"
+	"reflect"
+	"slices"
+	"strconv"
 
-	"github.com/vmihailenco/msgpack/v5"
 	"github.com/vmihailenco/msgpack/v5/msgpcode"
+
+	"github.com/saltwire/saltwire/internal/structs"
 )
 
-// Marshal encodes v in the form of [Normalize]. A struct field is named by its
-// msgpack tag, else its json tag, else its Go name. As in encoding/json, a nil
-// slice or map becomes nil. A time.Time becomes Salt's time extension, in UTC.
+// A Marshaler encodes itself.
+type Marshaler interface {
+	MarshalPayload() (Raw, error)
+}
+
+// maxGoDepth leaves room for the levels that a message adds around a value.
+const maxGoDepth = MaxDepth - 12
+
+var errTooDeep = fmt.Errorf("%w, or a value that contains itself", ErrTooDeep)
+
+// Marshal encodes v so that [Raw.Decode] gives it back. Equal values give equal
+// bytes, in the form of [Normalize].
+//
+//   - A struct is a map. A field is named by its msgpack tag, else by its json tag, else
+//     by its Go name in snake case: DryRun is dry_run. The tag "-" and the options
+//     omitempty and omitzero work as in encoding/json, and so do embedded structs.
+//   - A Go map is sorted by its keys. Use a [Map] to choose the order.
+//   - A nil pointer, slice or map is nil. Bytes and errors are text.
+//   - A time.Duration is a number of seconds. A time.Time is Salt's time extension, which
+//     is in UTC and ends at microseconds.
+//   - A [Marshaler] gives its own value, and an encoding.TextMarshaler its text. Failing
+//     those, a type's JSON or binary form is used if the type can also read that form.
+//
+// Nesting beyond 500 levels is [ErrTooDeep], and so is a value that contains itself.
 func Marshal(v any) (Raw, error) {
-	var buf bytes.Buffer
-	enc := msgpack.GetEncoder()
-	defer msgpack.PutEncoder(enc)
-	enc.Reset(&buf)
-	enc.SetCustomStructTag("json")
-	enc.SetSortMapKeys(true)
-	enc.UseCompactInts(true)
-	if err := enc.Encode(v); err != nil {
-		return nil, fmt.Errorf("encode %T: %w", v, err)
+	e := encoder{out: make([]byte, 0, 64)}
+	err := e.untyped(v, 0)
+	if err == nil && e.copied {
+		_, err = Parse(e.out)
 	}
-	raw, err := Parse(buf.Bytes())
 	if err != nil {
 		return nil, fmt.Errorf("encode %T: %w", v, err)
 	}
-	return Normalize(raw), nil
+	return e.out, nil
 }
 
-// EncodeMsgpack writes the value unchanged.
-func (r Raw) EncodeMsgpack(enc *msgpack.Encoder) error {
-	if len(r) == 0 {
-		return enc.EncodeNil()
-	}
-	return msgpack.RawMessage(r).EncodeMsgpack(enc)
+type encoder struct {
+	out    []byte
+	copied bool // out has parts that came encoded, whose depth is not known
+	links  int  // pointers and interfaces that are being followed
 }
 
-// EncodeMsgpack writes the entries in order.
-func (m Map) EncodeMsgpack(enc *msgpack.Encoder) error {
-	if err := enc.EncodeMapLen(len(m)); err != nil {
-		return err
+// untyped spares the commonest values their reflection.
+func (e *encoder) untyped(v any, depth int) error {
+	switch v := v.(type) {
+	case nil:
+		e.out = append(e.out, msgpcode.Nil)
+	case string:
+		e.out = AppendString(e.out, v)
+	case int:
+		e.out = AppendInt(e.out, int64(v))
+	case int64:
+		e.out = AppendInt(e.out, v)
+	case bool:
+		e.out = appendBool(e.out, v)
+	default:
+		return e.value(reflect.ValueOf(v), depth)
 	}
-	for _, p := range m {
-		if err := enc.EncodeMulti(p.Key, p.Value); err != nil {
+	return nil
+}
+
+func (e *encoder) value(v reflect.Value, depth int) error {
+	if depth > maxGoDepth {
+		return errTooDeep
+	}
+	if form := formOf(v.Type()); form != 0 {
+		if done, err := e.form(v, form, depth); done {
 			return err
+		}
+	}
+	switch kind := v.Kind(); {
+	case kind == reflect.String:
+		e.out = AppendString(e.out, v.String())
+	case kind == reflect.Bool:
+		e.out = appendBool(e.out, v.Bool())
+	case v.CanInt():
+		e.out = AppendInt(e.out, v.Int())
+	case v.CanUint():
+		e.out = appendUint(e.out, v.Uint())
+	case v.CanFloat():
+		e.out = appendFloat(e.out, widen(v))
+	case kind == reflect.Struct:
+		return e.fields(v, depth+1)
+	case kind == reflect.Array:
+		return e.list(v, depth+1)
+	case kind != reflect.Pointer && kind != reflect.Interface && kind != reflect.Slice && kind != reflect.Map:
+		return fmt.Errorf("Salt has no value like a %s", v.Type()) //nolint:staticcheck // a name
+	case v.IsNil():
+		e.out = append(e.out, msgpcode.Nil)
+	case kind == reflect.Slice:
+		return e.list(v, depth+1)
+	case kind == reflect.Map:
+		return e.entries(v, depth+1)
+	default:
+		if e.links++; e.links > 4*maxGoDepth {
+			return errTooDeep
+		}
+		defer func() { e.links-- }()
+		return e.value(v.Elem(), depth)
+	}
+	return nil
+}
+
+// widen gives a float32 the digits that it prints with: 0.1, not 0.10000000149.
+func widen(v reflect.Value) float64 {
+	f := v.Float()
+	if v.Kind() == reflect.Float32 && math.Abs(f) < math.MaxFloat32 {
+		if short, _ := strconv.ParseFloat(strconv.FormatFloat(f, 'g', -1, 32), 64); float32(short) == float32(f) {
+			return short
+		}
+	}
+	return f
+}
+
+func (e *encoder) list(v reflect.Value, depth int) error {
+	if item := v.Type().Elem(); item.Kind() == reflect.Uint8 && formOf(item) == 0 {
+		if v.Kind() == reflect.Array {
+			v = addressOf(v).Elem()
+		}
+		e.out = appendText(e.out, v.Bytes())
+		return nil
+	}
+	e.out = AppendArrayHeader(e.out, v.Len())
+	for i := range v.Len() {
+		if err := e.value(v.Index(i), depth); err != nil {
+			return at(fmt.Sprintf("[%d]", i), err)
 		}
 	}
 	return nil
 }
 
-// EncodeMsgpack writes the extension.
-func (e Ext) EncodeMsgpack(enc *msgpack.Encoder) error {
-	if err := enc.EncodeExtHeader(e.Type, len(e.Data)); err != nil {
-		return err
-	}
-	return msgpack.RawMessage(e.Data).EncodeMsgpack(enc)
-}
-
-// Normalize returns the bytes that Salt would write after reading r: UTF-8 as
-// str, other bytes as bin, 64-bit floats, and the shortest form of everything
-// else. Readers of Salt's event bus need this form, and message signatures are
-// made over it. If r is already normal it is returned as it is.
-func Normalize(r Raw) Raw {
-	var out []byte
-	var room [32]byte
-	copied := 0
-	for rest := []byte(r); len(rest) > 0; {
-		start := len(r) - len(rest)
-		h, tok, after := token(rest)
-		rest = after
-		if h.size == 1 && (h.body == 0 || h.kind == KindText && utf8.Valid(tok[1:])) {
-			continue // no form is shorter
+func (e *encoder) fields(v reflect.Value, depth int) error {
+	fields := structs.Of(v.Type())
+	var room [16]reflect.Value
+	values, n := room[:0], 0
+	for i := range fields {
+		f := &fields[i]
+		if f.Doubled {
+			return fmt.Errorf("%s has two fields named %q", v.Type(), f.Key)
 		}
-		normal, replaces := normalForm(room[:0], h, tok)
-		if bytes.Equal(normal, tok[:replaces]) {
+		value, err := v.FieldByIndexErr(f.Index) // fails for a nil embedded pointer
+		if err != nil || f.OmitZero && isZero(value) || f.OmitEmpty && isEmpty(value) {
+			value = reflect.Value{}
+		} else {
+			n++
+		}
+		values = append(values, value)
+	}
+	e.out = AppendMapHeader(e.out, n)
+	for i, value := range values {
+		if !value.IsValid() {
 			continue
 		}
-		if out == nil {
-			out = make([]byte, 0, len(r)+len(room))
+		e.out = AppendString(e.out, fields[i].Key)
+		if err := e.value(value, depth); err != nil {
+			return at("."+fields[i].Key, err)
 		}
-		out = append(append(out, r[copied:start]...), normal...)
-		copied = start + replaces
 	}
-	if out == nil {
-		return r
-	}
-	return append(out, r[copied:]...)
+	return nil
 }
 
-// normalForm appends what should stand in place of the first n bytes of a token.
-func normalForm(dst []byte, h head, tok Raw) (normal []byte, n int) {
-	switch h.kind {
-	case KindText:
-		if utf8.Valid(tok[h.size:]) {
-			return appendStringHeader(dst, int(h.body)), h.size
+func isZero(v reflect.Value) bool {
+	if v.IsZero() {
+		return true
+	}
+	own, ok := reflect.TypeAssert[interface{ IsZero() bool }](v)
+	return ok && own.IsZero()
+}
+
+func isEmpty(v reflect.Value) bool {
+	if kind := v.Kind(); kind == reflect.Slice || kind == reflect.Map {
+		return v.Len() == 0
+	}
+	return v.IsZero()
+}
+
+// entries writes a Go map in the order of its keys.
+func (e *encoder) entries(v reflect.Value, depth int) error {
+	type entry struct {
+		key   Raw
+		value reflect.Value
+	}
+	all, keys := make([]entry, 0, v.Len()), encoder{links: e.links}
+	for key, value := range v.Seq2() {
+		start := len(keys.out)
+		if err := keys.value(key, depth); err != nil {
+			return err
 		}
-		return AppendBytesHeader(dst, int(h.body)), h.size
-	case KindList:
-		return AppendArrayHeader(dst, int(h.items)), h.size
-	case KindMap:
-		return AppendMapHeader(dst, int(h.items/2)), h.size
-	case KindInt:
-		if i, ok := tok.Int(); ok {
-			return AppendInt(dst, i), len(tok)
+		if kind := Raw(keys.out[start:]).Kind(); kind == KindList || kind == KindMap {
+			return fmt.Errorf("a key of %s is %s, which Salt cannot read", v.Type(), kind)
 		}
-	case KindFloat:
-		f, _ := tok.Float()
-		return appendFloat(dst, f), len(tok)
-	case KindExt:
-		if t, ok := tok.time(); ok && t.Year() >= 0 && t.Year() <= 9999 {
-			dst = append(dst, msgpcode.Ext8, byte(len(saltTimeLayout)), extSaltTime)
-			return t.AppendFormat(dst, saltTimeLayout), len(tok)
+		all = append(all, entry{keys.out[start:], value})
+	}
+	slices.SortFunc(all, func(a, b entry) int { return compareKeys(a.key, b.key) })
+	e.out = AppendMapHeader(e.out, len(all))
+	for i, entry := range all {
+		if i > 0 && bytes.Equal(entry.key, all[i-1].key) {
+			return fmt.Errorf("two keys of %s are both %.60s", v.Type(), entry.key)
+		}
+		e.out = append(e.out, entry.key...)
+		if err := e.value(entry.value, depth); err != nil {
+			return at(fmt.Sprintf("[%.60s]", entry.key), err)
 		}
 	}
-	return dst, 0
+	return nil
+}
+
+func compareKeys(a, b Raw) int {
+	x, isText := a.Bytes()
+	if y, bothText := b.Bytes(); isText && bothText {
+		return bytes.Compare(x, y)
+	}
+	f, _ := a.Float()
+	g, _ := b.Float()
+	return cmp.Or(cmp.Compare(a.Kind(), b.Kind()), cmp.Compare(f, g), bytes.Compare(a, b))
 }

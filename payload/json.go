@@ -168,7 +168,7 @@ func appendNumber(dst []byte, number json.Number) ([]byte, error) {
 		return AppendInt(dst, n), nil
 	}
 	if n, err := strconv.ParseUint(string(number), 10, 64); err == nil {
-		return binary.BigEndian.AppendUint64(append(dst, msgpcode.Uint64), n), nil
+		return appendUint(dst, n), nil
 	}
 	return AppendString(dst, string(number)), nil
 }

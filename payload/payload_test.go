@@ -92,8 +92,8 @@ func TestStructsRoundTrip(t *testing.T) {
 
 func TestDecodeNeverWrapsOrGuesses(t *testing.T) {
 	for in, path := range map[string]string{
-		`{"size": 300}`: ".Size", `{"size": -1}`: ".Size", `{"size": 1.5}`: ".Size", `{"path": 5}`: ".path",
-		`{"options": {"x": [1, "2"]}}`: `.Options["x"][1]`, `[]`: "",
+		`{"size": 300}`: ".size", `{"size": -1}`: ".size", `{"size": 1.5}`: ".size", `{"path": 5}`: ".path",
+		`{"options": {"x": [1, "2"]}}`: `.options["x"][1]`, `[]`: "",
 	} {
 		err := fromJSON(in).Decode(new(disk))
 		if wrong, ok := errors.AsType[*payload.TypeError](err); !ok || wrong.Path != path {

@@ -1,11 +1,13 @@
 package payload
 
 import (
+	"math"
+	"math/bits"
 	"reflect"
 	"slices"
 	"time"
 
-	"github.com/vmihailenco/msgpack/v5"
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // Map is a map that keeps its order and takes keys of any type.
@@ -67,14 +69,32 @@ func (r Raw) ext() (Ext, bool) {
 
 // time reads Salt's time extension, which has no zone, as UTC. It also reads msgpack's own.
 func (r Raw) time() (t time.Time, ok bool) {
-	var err error
-	switch e, _ := r.ext(); e.Type {
-	case extSaltTime:
-		t, err = time.Parse(saltTimeLayout, string(e.Data))
-	case extStandardTime:
-		err = msgpack.Unmarshal(r, &t)
-	default:
-		return t, false
+	switch e, _ := r.ext(); {
+	case e.Type == extSaltTime:
+		t, err := time.Parse(saltTimeLayout, string(e.Data))
+		return t, err == nil
+	case e.Type != extStandardTime:
+	case len(e.Data) == 4 || len(e.Data) == 8: // 30 bits of nanoseconds, if any, and 34 of seconds
+		n := bigEndian(e.Data)
+		return time.Unix(int64(n&(1<<34-1)), int64(n>>34)).UTC(), true
+	case len(e.Data) == 12:
+		return time.Unix(int64(bigEndian(e.Data[4:])), int64(bigEndian(e.Data[:4]))).UTC(), true
 	}
-	return t.UTC(), err == nil
+	return t, false
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	return t.UTC().AppendFormat(append(dst, msgpcode.Ext8, byte(len(saltTimeLayout)), extSaltTime), saltTimeLayout)
+}
+
+func appendExt(dst []byte, e Ext) []byte {
+	switch n := len(e.Data); {
+	case n <= 16 && bits.OnesCount(uint(n)) == 1:
+		dst = append(dst, msgpcode.FixExt1+byte(bits.TrailingZeros(uint(n))))
+	case n <= math.MaxUint8:
+		dst = append(dst, msgpcode.Ext8, byte(n))
+	default:
+		dst = appendWide(dst, msgpcode.Ext16, n)
+	}
+	return append(append(dst, byte(e.Type)), e.Data...)
 }

@@ -94,6 +94,9 @@ func (p *page) states(minion string, run job.StateRun) {
 	p.line(0, cyan, "------------")
 	p.line(0, green, succeeded)
 	p.line(0, whole, "Failed:    "+strconv.Itoa(len(sum.Failures)))
+	if sum.Warned > 0 {
+		p.line(0, red, "Warnings:  "+strconv.Itoa(sum.Warned))
+	}
 	p.line(0, cyan, "------------")
 	p.line(0, cyan, fmt.Sprintf("Total states run: %5d", len(run.States)))
 	p.line(0, cyan, fmt.Sprintf("Total run time: %7.3f ms", millis(sum.Duration)))
@@ -124,5 +127,8 @@ func (p *page) state(s job.State) {
 	}
 	if row("Changes", ""); s.Changes.Truthy() {
 		p.nested(s.Changes, 14, "", c)
+	}
+	if c = red; len(s.Warnings) > 0 {
+		row("Warnings", strings.Join(s.Warnings, "\n"))
 	}
 }

@@ -38,10 +38,10 @@ func ExamplePrinter() {
 }
 
 func TestHighstate(t *testing.T) {
-	value, _ := payload.FromJSON([]byte(`{"pkg_|-web_|-nginx_|-installed": {"result": false, "comment": "one\ntwo", "changes": {"a": "b"}}}`))
+	value, _ := payload.FromJSON([]byte(`{"pkg_|-web_|-nginx_|-installed": {"result": false, "comment": "one\ntwo", "changes": {"a": "b"}, "warnings": ["old"]}}`))
 	var out strings.Builder
 	err := output.Printer{W: &out}.Print(result{Minion: "web1", Value: value, Return: job.Return{Out: "highstate"}})
-	for _, want := range []string{"    Function: pkg.installed\n        Name: nginx\n      Result: False\n     Comment: one\n              two\n", "Succeeded: 0 (changed=1)\nFailed:    1\n"} {
+	for _, want := range []string{"    Function: pkg.installed\n        Name: nginx\n      Result: False\n     Comment: one\n              two\n", "Succeeded: 0 (changed=1)\nFailed:    1\nWarnings:  1\n", "    Warnings: old\n"} {
 		if err != nil || !strings.Contains(out.String(), want) {
 			t.Errorf("got %v and\n%s", err, &out)
 		}

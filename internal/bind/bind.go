@@ -13,7 +13,6 @@ import (
 	"reflect"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/internal/structs"
@@ -39,6 +38,9 @@ func Of(t reflect.Type) (*Signature, error) {
 	}
 	s := &Signature{defaults: map[string]payload.Raw{}}
 	for _, field := range structs.Of(t) {
+		if field.Doubled {
+			return nil, fmt.Errorf("%s has two fields named %q", t, field.Key)
+		}
 		if word, ok := field.Tag.Lookup("default"); ok {
 			value, err := payload.Marshal(saltyaml.Word(word))
 			if err = cmp.Or(err, set(reflect.New(t).Elem(), &field, value)); err != nil {
@@ -60,23 +62,6 @@ func Of(t reflect.Type) (*Signature, error) {
 		}
 	}
 	return s, nil
-}
-
-// Name returns a parameter's name as a caller writes it: its tag, or its Go name in snake case.
-func Name(field *structs.Field) string {
-	if field.Tagged {
-		return field.Key
-	}
-	var name strings.Builder
-	letters := []rune(field.Key)
-	for i, r := range letters {
-		endsAcronym := i+1 < len(letters) && unicode.IsLower(letters[i+1]) && string(letters[i+1:]) != "s"
-		if i > 0 && unicode.IsUpper(r) && (!unicode.IsUpper(letters[i-1]) || endsAcronym) {
-			name.WriteByte('_')
-		}
-		name.WriteRune(unicode.ToLower(r))
-	}
-	return name.String()
 }
 
 // Default returns the value of a parameter that gets no argument, or nil if it is required.
@@ -134,7 +119,7 @@ func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword
 			continue
 		}
 		if slices.Contains(given, field) {
-			return fmt.Errorf("got multiple values for argument '%s'", Name(field))
+			return fmt.Errorf("got multiple values for argument '%s'", field.Key)
 		}
 		if err := set(into, field, keyword.Value); err != nil {
 			return err
@@ -148,7 +133,7 @@ func (s *Signature) Bind(v any, positional []payload.Raw, keywords []job.Keyword
 		switch field := &s.Named[i]; {
 		case slices.Contains(given, field):
 		case required(field):
-			return fmt.Errorf("missing the required argument '%s'", Name(field))
+			return fmt.Errorf("missing the required argument '%s'", field.Key)
 		case s.defaults[field.Key] != nil:
 			if err := set(into, field, s.defaults[field.Key]); err != nil {
 				return err
@@ -175,10 +160,10 @@ func (s *Signature) bindRest(into reflect.Value, rest UnknownError) error {
 func set(into reflect.Value, field *structs.Field, value payload.Raw) error {
 	target, ok := field.In(into)
 	if !ok {
-		return fmt.Errorf("argument '%s' cannot be set", Name(field))
+		return fmt.Errorf("argument '%s' cannot be set", field.Key)
 	}
 	if err := fit(target.Type(), value).Decode(target.Addr().Interface()); err != nil {
-		return fmt.Errorf("argument '%s': %w", Name(field), err)
+		return fmt.Errorf("argument '%s': %w", field.Key, err)
 	}
 	return nil
 }
@@ -186,6 +171,9 @@ func set(into reflect.Value, field *structs.Field, value payload.Raw) error {
 // fit undoes what a caller's way of sending has done to a word. The salt command has
 // read 1234 as a number by now, while pepper and forms send everything as text.
 func fit(t reflect.Type, value payload.Raw) payload.Raw {
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
 	if t.Kind() == reflect.String {
 		if value.Kind() == payload.KindInt {
 			return payload.Text(value.String())

@@ -3,9 +3,11 @@ package bind_test
 import (
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"reflect"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/saltwire/saltwire/internal/bind"
 	"github.com/saltwire/saltwire/job"
@@ -28,6 +30,11 @@ type preset struct {
 	Env      string `default:"base"`
 }
 
+type timed struct {
+	Wait time.Duration `default:"5s"`
+	Host netip.Addr
+}
+
 func TestArgumentsBindAsInPython(t *testing.T) {
 	for _, c := range []struct {
 		into        any
@@ -43,6 +50,11 @@ func TestArgumentsBindAsInPython(t *testing.T) {
 		{&preset{}, "", "&{80 base}"},
 		{&preset{}, "env=dev", "&{80 dev}"},
 		{&preset{}, "http_port=x", "argument 'http_port'"},
+		{&timed{}, "", "&{5s invalid IP}"},
+		{&timed{}, "30 10.0.0.65", "&{30s 10.0.0.65}"},
+		{&timed{}, "wait=1m30s", "&{1m30s"},
+		{&timed{}, "wait='0.5'", "&{500ms"},
+		{&timed{}, "soon", "argument 'wait'"},
 		{&open{}, "1 2 3 late=4 x=5", "&{1 [2 3] 4 map[x:5]}"},
 	} {
 		args, kwargs := job.ParseWords(strings.Fields(c.words))

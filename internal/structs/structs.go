@@ -4,16 +4,23 @@ package structs
 import (
 	"bytes"
 	"reflect"
+	"slices"
 	"strings"
 	"sync"
+	"unicode"
 )
 
 // Field is an exported field, possibly of an embedded struct.
 type Field struct {
 	reflect.StructField
-	// Key is the name in the msgpack tag, else in the json tag, else the Go name.
-	Key    string
-	Tagged bool
+	// Key is the name in the msgpack tag, else in the json tag, else the Go name in snake case.
+	Key string
+	// OmitEmpty and OmitZero are the tag's options of those names.
+	OmitEmpty, OmitZero bool
+	// Doubled says that another field, embedded no deeper, has the same Key.
+	Doubled bool
+
+	tagged bool
 }
 
 // Fields are a struct's fields in their declared order.
@@ -21,43 +28,78 @@ type Fields []Field
 
 var cache sync.Map // reflect.Type to Fields
 
-// Of returns the fields of the struct type t.
+// Of returns the fields of the struct type t. A field hides those with its key that are embedded deeper.
 func Of(t reflect.Type) Fields {
 	if fields, ok := cache.Load(t); ok {
 		return fields.(Fields)
 	}
+	all := collect(t, nil, nil)
 	var fields Fields
-	var closed []int // an embedded struct that has a key of its own
-	for _, f := range reflect.VisibleFields(t) {
-		if closed != nil && len(f.Index) > len(closed) && reflect.DeepEqual(f.Index[:len(closed)], closed) {
-			continue
+	for i, f := range all {
+		hidden := false
+		for j, other := range all {
+			if i != j && other.Key == f.Key {
+				hidden = hidden || len(other.Index) < len(f.Index)
+				f.Doubled = f.Doubled || len(other.Index) == len(f.Index)
+			}
 		}
-		tag, ok := f.Tag.Lookup("msgpack")
-		if !ok {
-			tag = f.Tag.Get("json")
-		}
-		key, _, _ := strings.Cut(tag, ",")
-		if f.Anonymous && key != "" {
-			closed = f.Index
-		}
-		switch {
-		case !f.IsExported(), key == "-", f.Anonymous && key == "" && isStruct(f.Type):
-		case key == "":
-			fields = append(fields, Field{f, f.Name, false})
-		default:
-			fields = append(fields, Field{f, key, true})
+		if !hidden {
+			fields = append(fields, f)
 		}
 	}
 	cache.Store(t, fields)
 	return fields
 }
 
-func isStruct(t reflect.Type) bool {
-	return t.Kind() == reflect.Struct || t.Kind() == reflect.Pointer && t.Elem().Kind() == reflect.Struct
+// collect lists the fields of t, which lies at path within the structs that are open.
+func collect(t reflect.Type, path []int, open []reflect.Type) (fields Fields) {
+	if slices.Contains(open, t) {
+		return nil
+	}
+	for f := range t.Fields() {
+		f.Index = slices.Concat(path, f.Index)
+		tag, ok := f.Tag.Lookup("msgpack")
+		if !ok {
+			tag = f.Tag.Get("json")
+		}
+		key, rest, _ := strings.Cut(tag, ",")
+		inner := f.Type
+		if inner.Kind() == reflect.Pointer {
+			inner = inner.Elem()
+		}
+		switch options := strings.Split(rest, ","); {
+		case tag == "-":
+		case f.Anonymous && key == "" && inner.Kind() == reflect.Struct:
+			fields = append(fields, collect(inner, f.Index, append(open, t))...)
+		case f.IsExported():
+			field := Field{StructField: f, Key: key, tagged: key != ""}
+			if key == "" {
+				field.Key = snakeCase(f.Name)
+			}
+			field.OmitEmpty, field.OmitZero = slices.Contains(options, "omitempty"), slices.Contains(options, "omitzero")
+			fields = append(fields, field)
+		}
+	}
+	return fields
+}
+
+// snakeCase keeps an acronym whole: HTTPPort is http_port, UserIDs user_ids and FQDNIPv4 fqdn_ipv4.
+func snakeCase(goName string) string {
+	var name strings.Builder
+	letters := []rune(strings.NewReplacer("IPv4", "Ipv4", "IPv6", "Ipv6").Replace(goName))
+	lower := func(i int) bool { return i < len(letters) && unicode.IsLower(letters[i]) }
+	for i, r := range letters {
+		endsAcronym := lower(i+1) && (letters[i+1] != 's' || lower(i+2))
+		if i > 0 && unicode.IsUpper(r) && letters[i-1] != '_' && (!unicode.IsUpper(letters[i-1]) || endsAcronym) {
+			name.WriteByte('_')
+		}
+		name.WriteRune(unicode.ToLower(r))
+	}
+	return name.String()
 }
 
 // Find returns the field for a key, or nil. A field without a tag also takes
-// its name in any letter case and with underscores: dry_run fills DryRun.
+// its name in any letter case, with or without underscores: dryRun fills DryRun.
 func (fs Fields) Find(key []byte) *Field {
 	for i := range fs {
 		if fs[i].Key == string(key) {
@@ -66,7 +108,7 @@ func (fs Fields) Find(key []byte) *Field {
 	}
 	size := len(key) - bytes.Count(key, []byte("_"))
 	for i := range fs {
-		if f := &fs[i]; !f.Tagged && len(f.Key) == size && strings.EqualFold(f.Key, strings.ReplaceAll(string(key), "_", "")) {
+		if f := &fs[i]; !f.tagged && len(f.Name) == size && strings.EqualFold(f.Name, strings.ReplaceAll(string(key), "_", "")) {
 			return &fs[i]
 		}
 	}
