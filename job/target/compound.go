@@ -123,7 +123,7 @@ func (p *parser) word(word string, negated bool) (term, error) {
 		return newIDs(splitIDs(expr)), nil
 	case letter == "S": // A bad network fails only its own term.
 		if _, err := parseNetwork(expr); err != nil {
-			return newIDs(nil), nil //nolint:nilerr // As in Salt.
+			return badTerm{fmt.Errorf("%.200q: %w", word, err)}, nil
 		}
 	}
 	return p.term(Target{Type: typeOfLetter[letter], Expr: expr, Delimiter: delimiter})

@@ -42,14 +42,16 @@ func (d *dataTerm) match(s *subject) bool {
 	if data == nil && s.fleet != nil {
 		return false
 	}
-	return (&search{dataTerm: d, subject: s}).cuts(data, d.expr, d.delimiter)
+	run := search{dataTerm: d, subject: s}
+	return run.cuts(data, d.expr, d.delimiter) || run.unmatched()
 }
 
 // search is one evaluation of a dataTerm.
 type search struct {
 	*dataTerm
-	subject *subject
-	steps   int
+	subject    *subject
+	steps      int
+	badPattern bool
 }
 
 func (s *search) exhausted() bool {
@@ -140,6 +142,7 @@ func (s *search) text(v payload.Raw, pattern string) bool {
 		re, _ := match.CompileRegexp(strings.ToLower(pattern))
 		return re
 	})
+	s.badPattern = s.badPattern || re == nil
 	return re != nil && s.subject.matchStart(re, text)
 }
 

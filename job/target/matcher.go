@@ -80,6 +80,8 @@ func namedIDs(t term) (list []string, ok bool) {
 	switch t := t.(type) {
 	case *ids:
 		return t.list, true
+	case badTerm:
+		return nil, true
 	case allOf:
 		for _, part := range t {
 			if list, ok := namedIDs(part); ok {
@@ -106,6 +108,7 @@ type subject struct {
 	askedGrains, askedPillar bool
 	// gaveUp fails the whole target, so that "not" cannot turn a timeout into a match.
 	gaveUp bool
+	doubts *doubts // nil outside Judge
 }
 
 // data returns the grains or the pillar, which it fetches on first use.

@@ -26,7 +26,11 @@ func (terms allOf) match(s *subject) bool {
 
 type not struct{ term term }
 
-func (n not) match(s *subject) bool { return !n.term.match(s) }
+func (n not) match(s *subject) bool {
+	s.negate()
+	defer s.negate()
+	return !n.term.match(s)
+}
 
 type idGlob string
 
