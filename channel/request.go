@@ -91,7 +91,7 @@ func (c *Client) exchange(ctx context.Context, g grant, cmd string, fields paylo
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
 	defer cancel()
-	if reply, err = c.requests.Do(ctx, msg); err != nil {
+	if reply, err = c.requests.DoIn(ctx, laneOf(cmd), msg); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", cmd, err)
 	}
 	if _, err := payload.Parse(reply); err != nil {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -72,6 +73,7 @@ type rig struct {
 	key      *crypt.PrivateKey
 	log      diary
 	ids      job.IDSource
+	onDial   atomic.Pointer[func()]
 }
 
 func inBubble(t *testing.T, protocol transport.Protocol, test func(*rig)) {
@@ -103,6 +105,9 @@ func onEveryTransport(t *testing.T, test func(*rig)) {
 }
 
 func (r *rig) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	if f := r.onDial.Load(); f != nil {
+		(*f)()
+	}
 	return r.links[addr].Dialer(r.network.Dial)(ctx, network, addr)
 }
 

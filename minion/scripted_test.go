@@ -1,9 +1,11 @@
 package minion_test
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -28,12 +30,17 @@ type scriptedMaster struct {
 	returns        map[string]int // by jid
 	// onReturn runs between a return's arrival and its reply, which it gives.
 	onReturn func() payload.Raw
+	// replies are by command. A nil one is silence. The pillar is empty, and any other reply null.
+	replies map[string]payload.Raw
+	// loads are the requests so far.
+	loads []payload.Raw
 }
 
 func freshCipher() *crypt.Cipher { return must(crypt.GenerateCipher(must(suite.Resolve()).Symmetric)) }
 
 func (r *rig) scriptedMaster() *scriptedMaster {
 	s := &scriptedMaster{rig: r, fleet: freshCipher(), session: freshCipher(), returns: map[string]int{}, onReturn: payload.Nil}
+	s.replies = map[string]payload.Raw{"_pillar": new(payload.Builder).Build()}
 	cfg := transport.ServerConfig{Protocol: r.protocol}
 	s.publishes = must(transport.NewPublishServer(transport.PublishConfig{ServerConfig: cfg}))
 	requests := must(transport.NewRequestServer(s.serve, cfg))
@@ -69,12 +76,19 @@ func (s *scriptedMaster) serve(_ context.Context, _ *transport.Peer, msg []byte)
 	if err != nil {
 		return payload.Text("bad load"), nil //nolint:nilerr // that is Salt's answer
 	}
-	nonce, reply := string(bytesIn(load, "nonce")), payload.Nil()
-	switch string(bytesIn(load, "cmd")) {
+	s.loads = append(s.loads, bytes.Clone(load))
+	cmd, nonce := string(bytesIn(load, "cmd")), string(bytesIn(load, "nonce"))
+	reply, scripted := s.replies[cmd]
+	if !scripted {
+		reply = payload.Nil()
+	} else if reply == nil {
+		return nil, errors.New("silence")
+	}
+	switch cmd {
 	case "_pillar":
 		key := freshCipher()
 		wrapped := session.Encrypt(key.KeyString())
-		data := new(payload.Builder).Bytes("key", wrapped).Raw("pillar", new(payload.Builder).Build()).Text("nonce", nonce).Build()
+		data := new(payload.Builder).Bytes("key", wrapped).Raw("pillar", reply).Text("nonce", nonce).Build()
 		signed := new(payload.Builder).Bytes("data", data).Bytes("sig", s.sign(data)).Build()
 		return new(payload.Builder).Bytes("key", wrapped).Raw("pillar", key.Seal(signed, "")).Build(), nil
 	case "_return":
@@ -95,13 +109,60 @@ func (s *scriptedMaster) welcome(load payload.Raw) payload.Raw {
 	return new(payload.Builder).Text("enc", "clear").Bytes("load", inner).Bytes("sig", s.sign(inner)).Build()
 }
 
+// answer sets the reply to a command, in JSON. An empty text is silence.
+func (s *scriptedMaster) answer(cmd, reply string) {
+	raw, _ := payload.FromJSON([]byte(reply))
+	s.locked(func() { s.replies[cmd] = raw })
+}
+
+// asked returns the requests with a command.
+func (s *scriptedMaster) asked(cmd string) (loads []payload.Raw) {
+	s.locked(func() {
+		for _, load := range s.loads {
+			if string(bytesIn(load, "cmd")) == cmd {
+				loads = append(loads, load)
+			}
+		}
+	})
+	return loads
+}
+
+// result waits for a job's return.
+func (s *scriptedMaster) result(within time.Duration, jid string) (r job.Return) {
+	s.Helper()
+	s.await(within, "the return of "+jid, func() bool {
+		for _, load := range s.asked("_return") {
+			if r = must(job.ParseReturn(load)); r.JID == jid {
+				return true
+			}
+		}
+		return false
+	})
+	return r
+}
+
+// script runs lines of the form "words => retcode value".
+func (s *scriptedMaster) script(lines string) {
+	s.Helper()
+	for line := range strings.Lines(lines) {
+		command, want, _ := strings.Cut(strings.TrimSpace(line), " => ")
+		r := s.result(10*time.Minute, s.start("m", command))
+		s.expect(fmt.Sprint(command, " => ", r.Retcode, r.Value), command+" => "+want)
+	}
+}
+
 // sleep publishes a job that takes 100 ms.
-func (s *scriptedMaster) sleep() (jid string) {
+func (s *scriptedMaster) sleep() (jid string) { return s.start("m", "test.sleep 0.1") }
+
+// start publishes a function and its words to a compound target.
+func (s *scriptedMaster) start(tgt, command string) (jid string) {
+	words := strings.Fields(command)
+	args, kwargs := job.ParseWords(words[1:])
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	jid, s.serial = s.ids.Next(), s.serial+1
-	sealed := s.fleet.Seal(new(payload.Builder).Text("tgt", "m").Text("tgt_type", "glob").Text("fun", "test.sleep").
-		Raw("arg", must(payload.Marshal([]float64{0.1}))).Text("jid", jid).Int("serial", s.serial).Build(), "")
+	sealed := s.fleet.Seal(new(payload.Builder).Text("tgt", tgt).Text("tgt_type", "compound").Text("fun", words[0]).
+		Raw("arg", must(job.NewCall(words[0], args, kwargs)).Args).Text("jid", jid).Int("serial", s.serial).Build(), "")
 	ciphertext, _ := sealed.Bytes()
 	if err := s.publishes.Publish(new(payload.Builder).Text("enc", "aes").Raw("load", sealed).
 		Text("sig_algo", string(must(suite.Resolve()).Signing)).Bytes("sig", s.sign(ciphertext)).Build(), nil); err != nil {

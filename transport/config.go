@@ -78,8 +78,8 @@ type Limits struct {
 	// Pipeline bounds the requests of one connection that are handled at once.
 	// The default is 32; on ws it is always 1, and for an untrusted one at most 2.
 	Pipeline int
-	// Pool bounds the connections, and so the concurrent requests, of one
-	// RequestClient. The default is 8.
+	// Pool bounds the concurrent requests in each lane of one RequestClient.
+	// Each of them takes a connection. The default is 8.
 	Pool int
 }
 

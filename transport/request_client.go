@@ -16,13 +16,13 @@ import (
 // is abandoned, so a late reply can never be taken for another's.
 type RequestClient struct {
 	dialer dialer
-	slots  chan struct{}   // one entry for each request under way
 	ctx    context.Context // ends at Close
 	cancel context.CancelFunc
 	group  crew
 
 	mu    sync.Mutex
-	conns []*requester // oldest first
+	conns []*requester             // oldest first
+	lanes map[string]chan struct{} // each has one entry for each of its requests under way
 }
 
 // requester is one pooled connection. The client's lock guards its fields.
@@ -42,7 +42,7 @@ func NewRequestClient(addr string, cfg ClientConfig) (*RequestClient, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &RequestClient{dialer: d, slots: make(chan struct{}, d.Pool)}
+	c := &RequestClient{dialer: d, lanes: map[string]chan struct{}{}}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	return c, nil
 }
@@ -51,7 +51,14 @@ func NewRequestClient(addr string, cfg ClientConfig) (*RequestClient, error) {
 // [*Error]. A server may choose not to reply, and only zeromq can tell a slow
 // server from a lost one, so ctx should have a deadline.
 func (c *RequestClient) Do(ctx context.Context, msg []byte) ([]byte, error) {
-	reply, sent, err := c.do(ctx, msg)
+	return c.DoIn(ctx, "", msg)
+}
+
+// DoIn is [RequestClient.Do] for one of a few kinds of request, which lane names.
+// Each kind has [Limits.Pool] places of its own, so requests that a server leaves
+// unanswered hold up only their own kind. All kinds share the idle connections.
+func (c *RequestClient) DoIn(ctx context.Context, lane string, msg []byte) ([]byte, error) {
+	reply, sent, err := c.do(ctx, c.places(lane), msg)
 	if err == nil {
 		return reply, nil
 	}
@@ -63,13 +70,22 @@ func (c *RequestClient) Do(ctx context.Context, msg []byte) ([]byte, error) {
 	return nil, &Error{Op: opRequest, Peer: c.dialer.addr, Sent: sent, Err: err}
 }
 
-func (c *RequestClient) do(ctx context.Context, msg []byte) (reply []byte, sent bool, err error) {
+func (c *RequestClient) places(lane string) chan struct{} {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.lanes[lane] == nil {
+		c.lanes[lane] = make(chan struct{}, c.dialer.Pool)
+	}
+	return c.lanes[lane]
+}
+
+func (c *RequestClient) do(ctx context.Context, places chan struct{}, msg []byte) (reply []byte, sent bool, err error) {
 	if err := c.dialer.checkSize(msg); err != nil {
 		return nil, false, err
 	}
 	select {
-	case c.slots <- struct{}{}:
-		defer func() { <-c.slots }()
+	case places <- struct{}{}:
+		defer func() { <-places }()
 	case <-ctx.Done():
 		return nil, false, ctx.Err()
 	case <-c.ctx.Done():

@@ -116,7 +116,7 @@ func (d *delivery) hopeless(ctx context.Context, via *Link, err error, delivered
 	switch {
 	case errors.Is(err, transport.ErrTooLarge):
 		return true
-	case !reached(err), d.failures == 0, retry.Classify(err) == retry.Wait:
+	case !reached(err), d.failures == 0, via.policy.Class(err) == retry.Wait:
 		return false
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, transport.ErrSilent):
 		if deliveredBefore == d.delivered {
@@ -138,11 +138,14 @@ func answers(ctx context.Context, via *Link, fields payload.Raw) bool {
 	return err == nil
 }
 
-// wait returns nil when it is time for the next attempt.
+// wait returns nil when it is time for the next attempt. The retry policy is asked about each failure.
 func (d *delivery) wait(ctx context.Context, loop *retry.Loop, cause error) error {
 	l := d.home
 	d.failures++
-	if routine := d.failures == 1 && retry.Classify(cause) == retry.SignIn; routine {
+	switch class := l.policy.Class(cause); {
+	case class == retry.Permanent:
+		return cause
+	case class == retry.SignIn && d.failures == 1: // a rotation is routine
 		return loop.Next(context.WithoutCancel(ctx), cause)
 	}
 	if d.Hold != nil {
@@ -155,16 +158,17 @@ func (d *delivery) wait(ctx context.Context, loop *retry.Loop, cause error) erro
 	}
 	if reached(cause) {
 		d.leaveTurn()
-	} else if !d.knocking {
-		select {
-		case l.knocking <- struct{}{}:
-			d.knocking = true
-			return nil
-		case <-ctx.Done():
-			return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
-		}
 	}
-	return l.pause(ctx, loop, cause)
+	if err := l.pause(ctx, loop, cause); err != nil || reached(cause) || d.knocking {
+		return err
+	}
+	select {
+	case l.knocking <- struct{}{}:
+		d.knocking = true
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
+	}
 }
 
 func (d *delivery) leaveTurn() {

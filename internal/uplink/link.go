@@ -2,6 +2,7 @@ package uplink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -76,10 +77,14 @@ func (l *Link) pause(ctx context.Context, loop *retry.Loop, cause error) error {
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(next, stop)()
-	if err := loop.Next(waiting, cause); ctx.Err() != nil || next.Err() == nil {
-		return err
+	err := loop.Next(waiting, cause)
+	switch {
+	case err != nil && ctx.Err() != nil:
+		return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
+	case next.Err() != nil && errors.Is(err, context.Canceled):
+		return nil
 	}
-	return nil
+	return err
 }
 
 // Ask sends a command that is harmless to repeat, up to five times.
