@@ -109,6 +109,8 @@ type command struct {
 	kind      string
 	call      job.Call
 	jid, user string
+	// unrecorded keeps a runner out of the job cache.
+	unrecorded bool
 }
 
 func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (command, error) {
@@ -127,7 +129,7 @@ func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (co
 	if kind == kindRunner && !op.ACL.AllowsRunner(call) || kind == kindWheel && !op.ACL.AllowsWheel(call) {
 		return command{}, fmt.Errorf("%w: %s %.80q for %q", job.ErrDenied, kind, call.Fun, op.Name)
 	}
-	return command{kind, call, m.unusedJID(ctx), op.Name}, nil
+	return command{kind: kind, call: call, jid: m.unusedJID(ctx), user: op.Name}, nil
 }
 
 // unusedJID passes over the jids that clients have chosen in the same microsecond.
@@ -189,7 +191,7 @@ func (m *Master) execute(ctx context.Context, c command) (payload.Raw, error) {
 		data.Int("retcode", 1)
 	}
 	outcome := data.Raw("return", value).Bool("success", err == nil).Build()
-	if c.kind == kindRunner {
+	if c.kind == kindRunner && !c.unrecorded {
 		if err := m.recordRunner(context.WithoutCancel(ctx), c, outcome); err != nil {
 			m.log.ErrorContext(ctx, "cannot store a runner's result", "jid", c.jid, "error", err)
 		}

@@ -79,6 +79,9 @@ type Config struct {
 	OrderMasters bool
 	// MasterID is Salt's master_id, by which a syndic with several masters routes returns.
 	MasterID string
+	// UniqueJIDs adds random digits to the jids that the master makes, so that they differ from
+	// those of other masters (Salt's unique_jid). The members of a cluster always do.
+	UniqueJIDs bool
 
 	Stores Stores
 	// Peers joins this master to others. Package cluster sets it, along with Stores.
@@ -169,6 +172,9 @@ type Stores struct {
 	KeepJobs time.Duration
 	// NoReturns is Salt's job_cache: false. Only the latest returns are kept, in memory.
 	NoReturns bool
+	// NoPeerRuns keeps the runners that minions call, and their results, out of the
+	// job cache (Salt's runner_returns: false).
+	NoPeerRuns bool
 	// NoMinionData keeps neither grains nor pillars, so targets on them expect every minion.
 	NoMinionData bool
 	// NoMine keeps nothing that minions send to the mine.

@@ -45,8 +45,8 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 			NoAuth: !c.Bool("auth_events", true), NoRefresh: !c.Bool("minion_data_cache_events", true),
 		},
 		Syndics: c.Saltwire().Strings("syndics"), OrderMasters: c.Bool("order_masters", false), MasterID: c.String("master_id", ""),
-		Presence: Presence{Events: c.Bool("presence_events", false), Interval: c.Seconds("loop_interval", time.Minute)},
-		Logger:   logger, needsPeers: c.Saltwire().Has("nats"),
+		Presence:   Presence{Events: c.Bool("presence_events", false), Interval: c.Seconds("loop_interval", time.Minute)},
+		UniqueJIDs: c.Bool("unique_jid", false), Logger: logger, needsPeers: c.Saltwire().Has("nats"),
 	}
 	if !c.Has("id") {
 		cfg.ID += "_master"
@@ -201,6 +201,7 @@ func loadStores(c *saltconfig.Config) Stores {
 		NoReturns:          !c.Bool("job_cache", true),
 		NoMinionData:       !c.Bool("minion_data_cache", true),
 		PreserveMinionData: c.Bool("preserve_minion_cache", false),
+		NoPeerRuns:         !c.Bool("runner_returns", true),
 	}
 	s.NoMine = s.NoMinionData && !c.Bool("enforce_mine_cache", false)
 	switch own := c.Saltwire(); own.Int("layout", 0) {

@@ -75,7 +75,7 @@ func New(cfg Config) (*Master, error) {
 	if closer, ok := cfg.Pillar.(io.Closer); ok {
 		m.closers = append(m.closers, closer)
 	}
-	m.jids.Unique = cfg.Peers != nil
+	m.jids.Unique = cfg.UniqueJIDs || cfg.Peers != nil
 	// The ports come first: they keep a second master away from the first one's files.
 	for _, step := range []func() error{m.compileRules, m.listen, m.openStores, m.openAuthorities, m.openPublisher} {
 		if err := step(); err != nil {

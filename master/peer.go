@@ -117,6 +117,6 @@ func (m *Master) servePeerRunner(ctx context.Context, r *channel.Request) (paylo
 		return m.refusePeer(ctx, r, err)
 	}
 	defer m.running.Leave()
-	value, _ := m.execute(ctx, command{kindRunner, call, m.jids.Next(), r.Minion})
+	value, _ := m.execute(ctx, command{kindRunner, call, m.jids.Next(), r.Minion, m.cfg.Stores.NoPeerRuns})
 	return value, nil
 }

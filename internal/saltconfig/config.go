@@ -28,6 +28,7 @@ type shared struct {
 	sources map[string][]string
 	top     *Config
 	id      string
+	claimed []string
 	errs    []error
 }
 

@@ -135,6 +135,29 @@ func TestUnsupportedOptionsAreRefusedTogether(t *testing.T) {
 	}
 }
 
+func TestOnlyWhatNobodyClaimsIsRefused(t *testing.T) {
+	c := files{"master": "reactor: [{a: [b]}]\nengines: [x]"}.load(t, saltconfig.Master)
+	c.Claim("reactor")
+	c.Refuse(saltconfig.Master)
+	if wantError(t, c.Err(), "engines: not supported"); strings.Contains(c.Err().Error(), "reactor") {
+		t.Errorf("got %v", c.Err())
+	}
+}
+
+func TestOptionsThatChangeWhatPeersSeeAreRefused(t *testing.T) {
+	for role, lines := range map[saltconfig.Role][]string{
+		saltconfig.Master: {"fileserver_events: true", "auth_events_autosign_grains: [pend]", "ext_processes: [a.B]", "on_demand_ext_pillar: [git]"},
+		saltconfig.Minion: {"resource_types: [dummy]", "skip_grains: true", "source_ip: 127.0.0.2"},
+	} {
+		for _, line := range lines {
+			c := files{string(role): line}.load(t, role)
+			c.Refuse(role)
+			name, _, _ := strings.Cut(line, ":")
+			wantError(t, c.Err(), name+": not supported")
+		}
+	}
+}
+
 func TestHarmlessOptionsAreAccepted(t *testing.T) {
 	const text = "worker_threads: 9\nunknown: 1\nreactor: []\ncache: localfs\nevent_return: ''\nfileserver_backend: [roots]\next_pillar: [{cmd_json: x}]\n" +
 		"tracing: {enabled: False}\nschedule: {__mine_interval: {minutes: 60}, enabled: true}"
