@@ -45,7 +45,7 @@ func (d dice) topSection(env string) string {
 	text := env + ":\n"
 	for _, i := range d.Perm(6)[:2+d.IntN(3)] {
 		text += "  " + []string{"'*':", "'web*':", "'os:Debian':\n    - match: grain", "'G@os:RedHat or db1':", "group:\n    - match: nodegroup", "'N@group and not I@a:*':"}[i] + "\n"
-		text += "    - " + strings.Join(d.some(3, func() string { return d.of("one", "two", "app", "app.db", "'app.*'", "'*o*e'") }), "\n    - ") + "\n"
+		text += "    - " + strings.Join(d.some(3, func() string { return d.of("one", "two", "app", "app.db", "'app.*'", "'*o*e'", "'*.db'") }), "\n    - ") + "\n"
 		text += d.of("", "", "    - order: 1\n", "    - order: -1\n", "    - ignore_missing: true\n    - absent\n")
 	}
 	return text
@@ -58,23 +58,28 @@ type pillarCase struct {
 	Load payload.Raw `json:"load"`
 }
 
-func (d dice) pillarCase(t *testing.T, python, template string) pillarCase {
+func (d dice) pillarCase(t *testing.T, release, python, template string) pillarCase {
+	ignore := d.of("", "", "file_ignore_glob: [old]\n", "file_ignore_glob: '*d*'\n", "file_ignore_regex: ['^o', /app]\n")
+	if release == saltlab.V3006 {
+		ignore = "" // which that release means to apply to pillar, and does not
+	}
 	dir := t.TempDir()
 	files := map[string]string{
 		"base/top.sls":  d.topSection("base") + d.of("", d.topSection("dev")) + d.of("", "", "include: [more]\n"),
 		"base/more.sls": "base: {'*': [two]}\n", "dev/top.sls": d.topSection(d.of("dev", "dev", "base")),
-		"master": fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots:\n  %[2]s: [%[1]s/dev]\n  base: [%[1]s/first, %[1]s/base]\n", dir, d.of("dev", "dev", "dev", "__env__")) +
+		"team/prod/top.sls": "team/prod: {'*': [own]}\n", "team/prod/own.sls": "team: prod\n",
+		"master": fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots:\n  %[2]s: [%[1]s/%[2]s]\n  base: [%[1]s/first, %[1]s/base]\n", dir, d.of("dev", "dev", "__env__")) +
 			"nodegroups: {group: 'L@web1,db1'}\nsaltwire: {salt_python: " + python + "}\n" + d.of("", "pillar_merge_lists: True\n") +
-			d.of("", "", "pillar_includes_override_sls: True\n") + d.of("", "", "env_order: [dev]\n") +
+			d.of("", "", "pillar_includes_override_sls: True\n") + d.of("", "", "env_order: [dev]\n") + ignore +
 			"pillar_source_merging_strategy: " + d.of("smart", "smart", "recurse", "overwrite", "none") + "\n",
 	}
-	for _, name := range []string{"one.sls", "two.sls", "app/init.sls", "app/db.sls", "app/one.sls"} {
+	for _, name := range []string{"one.sls", "two.sls", "app/init.sls", "app/db.sls", "app/one.sls", "app/old/db.sls"} {
 		files["base/"+name], files[d.of("dev/", "dev/", "dev/", "first/")+name] = d.pillarFile(template), d.pillarFile(template)
 		files["dev/"+name] = d.pillarFile(template)
 	}
 	saltlab.WriteFiles(t, dir, files)
 	load, err := payload.FromJSON(fmt.Appendf(nil, `{"grains": {"id": "forged", "os": %q}, "saltenv": %s, "pillarenv": %s, "pillar_override": %s}`,
-		d.of("Debian", "RedHat"), d.of("null", "null", `"dev"`), d.of("null", "null", "null", `"dev"`, `"base"`), d.of("{}", "{}", `{"a": {"b": [9], "z": 1}, "o": 2}`)))
+		d.of("Debian", "RedHat"), d.of("null", "null", `"dev"`, `"team/prod"`), d.of("null", "null", "null", `"dev"`, `"base"`), d.of("{}", "{}", `{"a": {"b": [9], "z": 1}, "o": 2}`)))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -131,8 +136,7 @@ def answer(q):
 
 func TestPlainPillarEqualsSalts(t *testing.T) {
 	t.Parallel()
-	cases := generate(60, func(d dice) pillarCase { return d.pillarCase(t, "/no/python", "") })
 	for _, release := range []string{saltlab.V3006, saltlab.Latest} {
-		comparePillars(t, release, cases)
+		comparePillars(t, release, generate(60, func(d dice) pillarCase { return d.pillarCase(t, release, "/no/python", "") }))
 	}
 }

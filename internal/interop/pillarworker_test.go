@@ -10,10 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/saltwire/saltwire/internal/saltlab"
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 func TestTemplatedPillarEqualsSalts(t *testing.T) {
@@ -21,7 +23,7 @@ func TestTemplatedPillarEqualsSalts(t *testing.T) {
 	const template = "who: {{ [grains.id, opts.id, salt['grains.get']('os'), sls, saltenv, v | default(0)] | tojson }}\n"
 	for _, release := range []string{saltlab.V3006, saltlab.Latest} {
 		python := filepath.Join(saltlab.Bin(t, release), "python")
-		comparePillars(t, release, generate(3, func(d dice) pillarCase { return d.pillarCase(t, python, template) }))
+		comparePillars(t, release, generate(3, func(d dice) pillarCase { return d.pillarCase(t, release, python, template) }))
 	}
 }
 
@@ -40,6 +42,41 @@ def run():
     places = [vars(builtins), os.environ, __opts__, vars(os)]
     return {"first": [place.setdefault("FIRST", me) for place in places], "worker": os.getppid()}
 `
+
+// hang starts a request that never ends, and returns once it holds a worker.
+func hang(ctx context.Context, t *testing.T, tree *pillar.Tree, dir string) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		_, err := tree.Pillar(ctx, pillar.Request{Minion: "slow"})
+		done <- err
+	}()
+	saltlab.Await(t, "the template", func() bool { return os.Remove(dir+"/started") == nil })
+	return done
+}
+
+func TestAHangingTemplateCostsOnlyItsMinion(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	saltlab.WriteFiles(t, dir, map[string]string{
+		"master":       fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots: {base: [%[1]s/base]}\nsaltwire: {pillar_workers: 2, salt_python: %[2]s/python}\n", dir, saltlab.Bin(t, saltlab.Latest)),
+		"base/top.sls": "base: {'*': [leaky]}\n", "base/leaky.sls": leaky,
+	})
+	tree := openPillar(t, dir)
+	hang(t.Context(), t, tree, dir)
+	for range 3 {
+		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+		_, err := tree.Pillar(ctx, pillar.Request{Minion: "slow"})
+		if cancel(); err == nil || retry.Classify(err) != retry.Transient {
+			t.Errorf("a retry gave %v", err)
+		}
+		go tree.Pillar(t.Context(), pillar.Request{Minion: "slow"}) //nolint:errcheck // It ends with the test.
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), saltlab.Patience)
+	defer cancel()
+	if got, err := tree.Pillar(ctx, pillar.Request{Minion: "a"}); got.Get("first") == nil {
+		t.Errorf("got %s, %v", got, err)
+	}
+}
 
 func TestPillarWorkers(t *testing.T) {
 	t.Parallel()
@@ -98,13 +135,27 @@ func TestPillarWorkers(t *testing.T) {
 			t.Errorf("got %s", got)
 		}
 	})
+	t.Run("a target that Salt cannot judge fails the pillar", func(t *testing.T) {
+		saltlab.WriteFiles(t, dir, map[string]string{"base/top.sls": "base: {'*': [random], 'a and': [leaky]}\n"})
+		defer saltlab.WriteFiles(t, dir, map[string]string{"base/top.sls": "base: {'*': [leaky, random]}\n"})
+		if got := ask(t, "a"); got.Get("_errors") == nil {
+			t.Errorf("got %s", got)
+		}
+	})
+	t.Run("a worker is freed when its caller has gone", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		done := hang(ctx, t, tree, dir)
+		if cancel(); !errors.Is(<-done, context.Canceled) {
+			t.Error("the request did not end with its context")
+		}
+		ctx, cancel = context.WithTimeout(t.Context(), saltlab.Patience)
+		defer cancel()
+		if _, err := tree.Pillar(ctx, pillar.Request{Minion: "a"}); err != nil {
+			t.Error(err)
+		}
+	})
 	t.Run("closing ends a running request", func(t *testing.T) {
-		done := make(chan error)
-		go func() {
-			_, err := tree.Pillar(t.Context(), pillar.Request{Minion: "slow"})
-			done <- err
-		}()
-		saltlab.Await(t, "the template", func() bool { _, err := os.Stat(dir + "/started"); return err == nil })
+		done := hang(t.Context(), t, tree, dir)
 		if err := errors.Join(tree.Close(), <-done); err == nil || errors.Is(err, context.Canceled) || !strings.Contains(err.Error(), "closed") {
 			t.Errorf("got %v", err)
 		}

@@ -5,6 +5,7 @@ package interop
 import (
 	"bytes"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -121,21 +122,51 @@ func (d dice) block(indent string, depth int) string {
 	return b.String()
 }
 
+// yamlPieces are what a scanner treats specially.
+var yamlPieces = []string{
+	"\n", "\n", "\n ", "\n  ", "\n    ", "\n\n", " ", " ", "  ", "\t", "\r", "\r\n", "\u0085", "\u2028", "\u00a0", "\ufeff", "\x01",
+	": ", ": ", ":", ":\n", "- ", "- ", "-", "? ", "?", ",", ", ", "[", "]", "{", "}", " #", "#", "'", "''", `"`, `\`, "\\\n", `\/`, `\x41`, `\u00e9`, `\ud800`, `\N`, `\'`,
+	"|", ">", "|2", ">-", "|+\n", ">\n ", "|1-\n", "&a ", "&b", "*a", "*a ", "<<: ", "<<", "=", "! ", "!", "!!str ", "!!int ", "!!map ", "!!seq ", "!!null ", "!x ", "!e!str ",
+	"!<tag:yaml.org,2002:str> ", "!!s%74r ", "---", "--- ", "\n---\n", "...", "\n...\n", "%", "%YAML 1.2\n---\n", "%YAML 1.3\n", "%TAG !e! tag:yaml.org,2002:\n--- ", "@", "`",
+	"a", "a", "b", "c d", "k: v", "é", "1", "07", "http://h/p?a=1", "'q'", `"r"`, "[x]", "{y: z}",
+}
+
+func (d dice) yamlDocument() string {
+	piece := func() string { return d.of(yamlPieces...) }
+	if d.oneIn(3) {
+		return d.of("", "", "k: ", "[", "- ", "k: |\n", "k: >\n ", `"`) + strings.Join(d.some(8, piece), "") + d.of("", "", "]", `"`)
+	}
+	if d.oneIn(200) {
+		return d.of("", "- ", "{") + strings.Repeat(d.of("k", "é"), 1021+d.IntN(6)) + d.of(": v", ": v}")
+	}
+	text := d.of("", "", "\ufeff", "---\n", "# note\n\n") + "base: &base {p: 1, q: 2}\nrest:\n" + d.block("  ", 2)
+	for range d.IntN(3) {
+		letters := []rune(text)
+		at := d.IntN(len(letters))
+		text = string(letters[:at]) + d.of(piece(), piece(), "") + string(letters[at+d.IntN(2):])
+	}
+	return strings.ReplaceAll(text, "\n", d.of("\n", "\n", "\r\n"))
+}
+
 func TestYAMLIsReadAsSaltReadsIt(t *testing.T) {
 	t.Parallel()
-	documents := generate(4000, func(d dice) string {
-		text := d.of("", "", "\ufeff", "---\n", "# note\n\n") + "base: &base {p: 1, q: 2}\nrest:\n" + d.block("  ", 2)
-		return strings.ReplaceAll(text, "\n", d.of("\n", "\n", "\r\n"))
-	})
+	documents := append(generate(20000, dice.yamlDocument), "urls: [http://h/p?a=1]", `"\/"`, "%YAML 1.2\n---\na: 1", "k: !")
 	const script = "import salt.utils.yaml\nanswer = salt.utils.yaml.safe_load\n"
+	read, declined := 0, 0
 	for i, want := range askSalt(t, saltlab.Latest, script, documents) {
 		var got payload.Raw
 		value, err := saltyaml.Load([]byte(documents[i]))
 		if err == nil {
 			got = packed(t, value)
+			read++
 		}
-		if !bytes.Equal(got, want) {
+		if want != nil && errors.Is(err, saltyaml.ErrUnsupported) {
+			declined++
+		} else if !bytes.Equal(got, want) {
 			t.Errorf("%q\n got %s, %v\nSalt %s", documents[i], got, err, want)
 		}
+	}
+	if t.Logf("of %d documents %d are read, and %d that Salt reads are declined", len(documents), read, declined); declined*200 > read {
+		t.Error("too many are declined")
 	}
 }

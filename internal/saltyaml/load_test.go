@@ -18,6 +18,9 @@ func TestLoad(t *testing.T) {
 		"20270101084914315176":                     `"20270101084914315176"`,
 		"[!!str 1, !!int '2', !!binary /w]":        `["1",2,"/w=="]`,
 		"\ufeffb: 1\r\na: |\r\n  x\r\n  y\r\n":     `{"b":1,"a":"x\ny\n"}`,
+		"urls: [http://h/p?a=1]":                   `{"urls":["http://h/p?a=1"]}`,
+		"%YAML 1.2\n---\n[\"\\/\", ! 1]":           `["/",1]`,
+		"k: !":                                     `{"k":""}`,
 		"a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}":    `{"a":{"x":1,"y":2},"b":{"x":1,"y":3}}`,
 	} {
 		value, err := Load([]byte(text))
@@ -46,6 +49,8 @@ func TestLoadNamesTheFault(t *testing.T) {
 		"line 2 is indented with a tab":  "a:\n\tb: 1",
 		"line 1 has a no-break space":    "a:\u00a01\nb: 2",
 		"line 1 is a Markdown fence":     "```yaml\na: 1\n```",
+		"anchor &a is given twice":       "[&a 1, &a 2]",
+		"line 2: the text is not UTF-8":  "a: 1\nb: \xe9",
 		"<< needs a map":                 "<<: 1",
 	} {
 		if _, err := Load([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {

@@ -12,11 +12,11 @@ import (
 	"strconv"
 	"strings"
 
-	"go.yaml.in/yaml/v3"
+	"github.com/saltwire/saltwire/internal/py"
 )
 
-// maxDigits is Python's limit on the text of an integer.
-const maxDigits = 4300
+// maxDigits is below the limits of Python, and of its YAML, on the text of an integer.
+const maxDigits = 2000
 
 // The integer and floating-point forms of YAML 1.1.
 var (
@@ -24,21 +24,41 @@ var (
 
 	floatForm = regexp.MustCompile(`^(?:(?:[-+]?\d[\d_]*\.[\d_]*|\.\d[\d_]*)(?:[eE][-+]\d+)?` +
 		`|[-+]?\d[\d_]*(?::[0-5]?\d)+\.[\d_]*|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$`)
+
+	decimalForm = regexp.MustCompile(`^[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?$`)
 )
 
-func isPlain(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.Style == 0 }
-
-func scalar(n *yaml.Node) (any, error) {
-	switch {
-	case isPlain(n):
-		return plain(n.Value)
-	case n.Style&yaml.TaggedStyle != 0:
-		return tagged(n.Tag, n.Value)
+func (p *parser) scalar(t token, tag string) node {
+	n := node{text: t.text, line: t.line}
+	var err error
+	switch resolved := tag == "!" || tag == "" && t.kind == tPlain; {
+	case resolved && (t.text == "<<" || t.text == "="):
+		n.value, n.special = t.text, t.text
+	case resolved && strings.HasSuffix(t.text, "\n"):
+		err = fmt.Errorf("the tag ! on a text that ends in a line break: %w", ErrUnsupported)
+	case resolved:
+		n.value, err = plain(t.text)
+	case tag == "":
+		n.value = t.text
+	default:
+		n.value, err = tagged(shortTag(tag), t.text)
 	}
-	return n.Value, nil
+	if err != nil {
+		panic(p.badValue(t.line, "%w", err))
+	}
+	return n
 }
 
-func plain(text string) (any, error) {
+func shortTag(tag string) string {
+	if name, ok := strings.CutPrefix(tag, standardTag); ok {
+		return "!!" + name
+	} else if strings.HasPrefix(tag, "!!") {
+		return "!<" + tag + ">"
+	}
+	return tag
+}
+
+func plain(text string) (py.Value, error) {
 	switch text {
 	case "", "~", "null", "Null", "NULL":
 		return nil, nil //nolint:nilnil // Null is a value.
@@ -46,43 +66,54 @@ func plain(text string) (any, error) {
 		return true, nil
 	case "no", "No", "NO", "false", "False", "FALSE", "off", "Off", "OFF":
 		return false, nil
-	case "=", "<<":
-		return nil, fmt.Errorf("%s needs quotes as a value", text)
 	}
-	if strings.IndexByte("+-.0123456789", text[0]) >= 0 {
-		if intForm.MatchString(text) {
-			return integer(text)
-		}
-		if floatForm.MatchString(text) {
-			return float(text)
-		}
+	if c := text[0]; c-'0' >= 10 && c != '+' && c != '-' && c != '.' || strings.Count(text, ".") > 1 {
+		return text, nil
+	}
+	if len(text) < 19 && (text[0] != '0' || text == "0") && !strings.ContainsFunc(text, func(r rune) bool { return r < '0' || r > '9' }) {
+		return strconv.ParseInt(text, 10, 64)
+	}
+	if intForm.MatchString(text) {
+		return integer(text)
+	}
+	if floatForm.MatchString(text) {
+		return float(text)
 	}
 	return text, nil
 }
 
-func tagged(tag, text string) (any, error) {
+// tagged reads a number only in a form that also needs no tag, as Python's own take many more.
+func tagged(tag, text string) (py.Value, error) {
 	switch tag {
 	case "!!str", "!!python/unicode", "!!timestamp":
 		return text, nil
 	case "!!null":
 		return plain("")
 	case "!!int":
-		return integer(text)
+		if intForm.MatchString(text) || decimalForm.MatchString(text) && text[0] == '0' && !strings.ContainsAny(text, ".eE") {
+			return integer(text)
+		}
 	case "!!float":
-		return float(text)
+		if floatForm.MatchString(text) || decimalForm.MatchString(text) {
+			return float(text)
+		}
 	case "!!bool":
 		if v, _ := plain(strings.ToLower(text)); v == true || v == false {
 			return v, nil
 		}
 		return nil, fmt.Errorf("%.40q is not true or false", text)
 	case "!!binary":
-		data, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(strings.Join(strings.Fields(text), ""), "="))
-		if err != nil {
-			return nil, fmt.Errorf("!!binary with %w: %w", err, ErrUnsupported)
+		// Salt pads by a length that includes the white space.
+		padded := text + strings.Repeat("=", -len(text)&3)
+		digits := strings.NewReplacer(" ", "", "\t", "", "\r", "", "\n", "").Replace(padded)
+		bare := strings.TrimRight(digits, "=")
+		if data, err := base64.RawStdEncoding.DecodeString(bare); err == nil && len(digits)-len(bare) >= -len(bare)&3 {
+			return py.Bytes(data), nil
 		}
-		return data, nil
+	default:
+		return nil, fmt.Errorf("tag %s: %w", tag, ErrUnsupported)
 	}
-	return nil, fmt.Errorf("tag %s: %w", tag, ErrUnsupported)
+	return nil, fmt.Errorf("%s %.40q: %w", tag, text, ErrUnsupported)
 }
 
 func cutSign(text string) (digits string, negative bool) {
@@ -93,9 +124,9 @@ func cutSign(text string) (digits string, negative bool) {
 	return strings.TrimPrefix(text, "+"), false
 }
 
-func integer(text string) (any, error) {
+func integer(text string) (py.Value, error) {
 	if len(text) > maxDigits {
-		return nil, fmt.Errorf("an integer has more than %d digits", maxDigits)
+		return nil, fmt.Errorf("an integer of more than %d digits: %w", maxDigits, ErrUnsupported)
 	}
 	// Salt strips leading zeros, so a number is octal only behind a sign or a "_".
 	if strings.HasPrefix(text, "0") && !strings.HasPrefix(text, "0b") && !strings.HasPrefix(text, "0x") {
@@ -117,16 +148,10 @@ func integer(text string) (any, error) {
 	if negative {
 		n.Neg(n)
 	}
-	switch {
-	case n.IsInt64():
-		return n.Int64(), nil
-	case n.IsUint64():
-		return n.Uint64(), nil
-	}
-	return n.String(), nil
+	return py.FromBig(n), nil
 }
 
-func float(text string) (any, error) {
+func float(text string) (py.Value, error) {
 	digits, negative := cutSign(strings.ToLower(text))
 	if digits == ".inf" || digits == ".nan" {
 		digits = digits[1:]

@@ -21,7 +21,10 @@ const (
 
 // List implements Source.
 func (t *Tree) List(ctx context.Context, env string) (*Listing, error) {
-	roots := t.roots(env)
+	roots, err := t.roots(env)
+	if err != nil {
+		return nil, err
+	}
 	if len(roots) == 0 {
 		return new(Listing), nil
 	}

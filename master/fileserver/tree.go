@@ -99,19 +99,25 @@ func (t *Tree) Envs(context.Context) ([]string, error) {
 	return slices.Sorted(maps.Keys(t.config.Envs)), nil
 }
 
-func (t *Tree) roots(env string) []confined {
+func (t *Tree) roots(env string) ([]confined, error) {
 	roots, named := t.config.Envs[env]
-	if !named && saltenv.IsFolderName(env) {
+	if !named && env != "" {
 		roots = t.config.Envs[saltenv.Any]
 	}
 	list := make([]confined, len(roots))
 	for i, root := range roots {
 		if !named {
-			root.Dir = strings.ReplaceAll(root.Dir, saltenv.Any, env)
+			var err error
+			if root.Dir, err = saltenv.Dir(root.Dir, env); errors.Is(err, saltenv.ErrName) {
+				t.log.Warn("an environment is not served", "error", err)
+				return nil, nil
+			} else if err != nil {
+				return nil, err
+			}
 		}
 		list[i] = confined{Root: root, allowed: t.allowed}
 	}
-	return list
+	return list, nil
 }
 
 func (t *Tree) ignored(name string) bool {
@@ -135,7 +141,11 @@ type found struct {
 func (t *Tree) find(env, name string) (found, error) {
 	clean := path.Clean(name)
 	if len(name) <= maxName && !strings.Contains(name, "../") && !strings.ContainsRune(name, 0) && fs.ValidPath(clean) {
-		for i, root := range t.roots(env) {
+		roots, err := t.roots(env)
+		if err != nil {
+			return found{}, err
+		}
+		for i, root := range roots {
 			info, err := root.Stat(clean)
 			t.noteEscape(env, clean, err)
 			if err != nil && !isAbsent(err) {

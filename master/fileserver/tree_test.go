@@ -127,9 +127,21 @@ func TestLinksMayLeadToOtherRootsAndNamedFolders(t *testing.T) {
 
 func TestEnvironmentNamesStayInTheirPlace(t *testing.T) {
 	tree := serve(t, fileserver.Config{}, "__env__", folder(t, "file", "envs/file", "envs/dev/file", "envs/dev/sub/file")+"/envs/__env__")
-	for env, want := range map[string]string{"dev": "envs/dev/file", "..": "missing", ".": "missing", "": "missing", "dev/sub": "missing"} {
+	for env, want := range map[string]string{"dev": "envs/dev/file", "..": "missing", ".": "missing", "": "missing", "dev/sub": "envs/dev/sub/file", "dev/..": "missing", "dev//sub": "missing"} {
 		if got := read(t, tree, env, "file"); got != want {
 			t.Errorf("%q gave %q", env, got)
+		}
+	}
+}
+
+func TestANameWithASlashDoesNotReachAroundAnEnvironment(t *testing.T) {
+	dir := folder(t, "team/prod/salt/file", "dev/salt/file", "dev/pillar/salt/file", "envs/dev/file", "private/file", "envs/dev/out -> ../../private")
+	for _, test := range [][3]string{
+		{"/__env__/salt", "team/prod", "team/prod/salt/file"}, {"/__env__/salt", "dev/pillar", "missing"},
+		{"/envs/__env__", "dev/out", "missing"}, {"/private", "any name", "private/file"},
+	} {
+		if got := read(t, serve(t, fileserver.Config{}, "__env__", dir+test[0]), test[1], "file"); got != test[2] {
+			t.Errorf("%q in %s gave %q", test[1], test[0], got)
 		}
 	}
 }

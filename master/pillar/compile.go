@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/saltwire/saltwire/internal/match"
-	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -21,7 +21,7 @@ type compilation struct {
 	envNames []string
 	optional map[[2]string]bool // environment and SLS name
 	// loaded has each file's own data. Salt gives a file that is included again only that, without its includes.
-	loaded map[string]*saltyaml.Node
+	loaded map[string]*py.Dict
 	// errors go to the minion, and causes to the log.
 	errors []string
 	causes []error
@@ -31,7 +31,7 @@ func (c *compilation) add(name string, dirs []string) {
 	if c.envs[name] == nil {
 		c.envNames = append(c.envNames, name)
 	}
-	c.envs[name] = &environment{name, dirs, sync.OnceValues(func() ([]string, error) { return c.files.names(dirs) })}
+	c.envs[name] = &environment{name, dirs, sync.OnceValues(func() ([]string, error) { return c.files.names(dirs, c.ignore) })}
 }
 
 func (c *compilation) fail(text string, cause error) {
@@ -65,11 +65,8 @@ func (c *compilation) compile() (payload.Raw, error) {
 		return nil, err
 	}
 	c.optional = map[[2]string]bool{}
-	override := saltyaml.NewMap()
-	if c.request.Override != nil {
-		override = saltyaml.FromRaw(c.request.Override)
-	}
-	pillar := override.Clone()
+	override := py.DictFromRaw(c.request.Override)
+	pillar := py.DeepCopy(override)
 	for _, a := range c.assign(entries) {
 		if err := c.apply(pillar, a); err != nil {
 			return nil, err
@@ -77,25 +74,35 @@ func (c *compilation) compile() (payload.Raw, error) {
 	}
 	c.merge(pillar, override)
 	if len(c.errors) > 0 {
-		pillar.Set(saltyaml.Text("_errors"), saltyaml.FromRaw(payload.Texts(c.errors)))
+		pillar.Set("_errors", py.Texts(c.errors))
 	}
-	return pillar.Raw(), nil
+	return py.ToRaw(pillar), nil
 }
 
-func (c *compilation) merge(into, from *saltyaml.Node) {
+// merge leaves into sharing nothing with from. So it can be changed in place, where Salt copies it for each file.
+func (c *compilation) merge(into, from *py.Dict) {
 	if c.strategy == "overwrite" {
-		into.Overwrite(from)
+		overwrite(into, from)
 	}
-	into.Merge(from, c.joinLists)
+	into.Merge(py.DeepCopy(from), c.joinLists)
 }
 
-func (c *compilation) apply(pillar *saltyaml.Node, a assignment) error {
+// overwrite replaces the value of each key that from has too by a copy of that one's.
+func overwrite(into, from *py.Dict) {
+	for key, value := range py.DeepCopy(from).All() {
+		if into.Has(key) {
+			into.Set(key, value)
+		}
+	}
+}
+
+func (c *compilation) apply(pillar *py.Dict, a assignment) error {
 	env := c.envs[a.env]
 	if env == nil && len(a.states) > 0 {
 		c.failf("No matching pillar environment for environment '%s' found", a.env)
 		return nil
 	}
-	c.loaded = map[string]*saltyaml.Node{}
+	c.loaded = map[string]*py.Dict{}
 	for _, pattern := range a.states {
 		var names []string
 		if !match.IsLiteral(pattern) {
@@ -126,9 +133,9 @@ func orElse(names []string, pattern string) []string {
 
 // readSLS returns the file of a name, or nil, and whether it is a folder's init.sls.
 func (c *compilation) readSLS(env *environment, sls string) (doc *document, isInit bool, err error) {
-	name := strings.ReplaceAll(sls, ".", "/")
-	if name == "" || name[0] == '/' {
-		return nil, false, nil
+	name := strings.TrimLeft(strings.NewReplacer(".", "/", `\`, "/").Replace(sls), "/")
+	if name == "" || name[0] == '|' || strings.Contains(name, "?saltenv=") || strings.Contains(name, "?env=") {
+		return nil, false, needsSalt(fmt.Sprintf("the name %.200q is read as a URL", sls))
 	}
 	if doc, err = c.files.read(env.dirs, name+".sls", c.groups); doc != nil || err != nil {
 		return doc, strings.HasSuffix(name, "/init"), err
@@ -138,7 +145,7 @@ func (c *compilation) readSLS(env *environment, sls string) (doc *document, isIn
 }
 
 // render returns a file's data with that of its includes, or nil.
-func (c *compilation) render(env *environment, sls string) (*saltyaml.Node, error) {
+func (c *compilation) render(env *environment, sls string) (*py.Dict, error) {
 	doc, isInit, err := c.readSLS(env, sls)
 	switch {
 	case err != nil:
@@ -153,12 +160,13 @@ func (c *compilation) render(env *environment, sls string) (*saltyaml.Node, erro
 	case !doc.isMap():
 		c.failf("SLS '%s' does not render to a dictionary", sls)
 	default:
-		c.loaded[sls] = doc.data.Without("include")
-		list := doc.data.Get("include")
-		if list == nil {
-			return c.loaded[sls], nil
+		own := doc.data.(*py.Dict).Copy()
+		c.loaded[sls] = own
+		list, ok := own.Delete("include")
+		if !ok {
+			return own, nil
 		}
-		if includes, ok := parseIncludes(list.Raw()); ok {
+		if includes, ok := parseIncludes(py.ToRaw(list)); ok {
 			return c.withIncludes(env, sls, isInit, includes)
 		}
 		c.failf("Include Declaration in SLS '%s' is not formed as a list", sls)

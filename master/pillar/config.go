@@ -26,9 +26,10 @@ type Config struct {
 	// packages, else that of the salt-call on the PATH, else python3.
 	Python string
 	// Workers bounds the processes that run Salt's compiler. They start when they
-	// are needed. The default is the number of processors, up to 4.
+	// are needed. The default is the number of processors, from 2 to 4.
+	// A minion holds one at most, and those whose last run hung share half of them.
 	Workers int
-	// Timeout bounds one run of Salt's compiler. The default is 3 minutes.
+	// Timeout bounds one run of Salt's compiler, and the wait for it. The default is 3 minutes.
 	Timeout time.Duration
 	// Logger is told why a pillar has errors.
 	Logger *slog.Logger
@@ -47,6 +48,7 @@ type settings struct {
 	saltEnv, pillarEnv string
 	envOrder           []string
 	strategy           string
+	ignore             ignoreRules
 
 	joinLists, includesWin, pillarEnvFromSaltEnv, showCauses bool
 	// saltOnly names an option that only Salt's compiler honours, if one is set.
@@ -63,6 +65,7 @@ func readSettings(options payload.Raw) settings {
 		includesWin: on("pillar_includes_override_sls"), pillarEnvFromSaltEnv: on("pillarenv_from_saltenv"),
 		showCauses: options.Get("pillar_safe_render_error") != nil && !on("pillar_safe_render_error"),
 	}
+	s.ignore = readIgnoreRules(options)
 	s.joinLists = on("pillar_merge_lists") && s.strategy != "none"
 	for name := range strings.FieldsSeq(`ext_pillar ext_pillar_first decrypt_pillar pillar_opts pillar jinja_env jinja_sls_env
 		renderer_whitelist renderer_blacklist use_yamlloader_old`) {

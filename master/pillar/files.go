@@ -16,6 +16,7 @@ import (
 
 	"github.com/saltwire/saltwire/internal/filecache"
 	"github.com/saltwire/saltwire/internal/match"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/job/target"
@@ -36,14 +37,15 @@ type files struct {
 // document is a parsed file. It is shared between requests, and never changed.
 type document struct {
 	path string
-	data *saltyaml.Node
+	data py.Value
 	// err is a fault in the content, or needsSalt.
 	err   error
 	asTop func() (topFile, error)
 }
 
 func isAbsent(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP)
+	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ELOOP) ||
+		errors.Is(err, syscall.ENAMETOOLONG)
 }
 
 // read returns the file from the first of dirs that has it, or nil.
@@ -83,18 +85,55 @@ func parseDocument(file string, text []byte, groups target.Nodegroups) *document
 		text = nil // tabs alone are not YAML
 	}
 	var err error
-	if doc.data, err = saltyaml.LoadNode(text); errors.Is(err, saltyaml.ErrUnsupported) {
+	if doc.data, err = saltyaml.Parse(string(text), true); errors.Is(err, saltyaml.ErrUnsupported) {
 		doc.err = needsSalt(fmt.Sprintf("%s has unusual YAML (%v)", file, err))
 	} else if err != nil {
 		doc.err = fmt.Errorf("%s: %w", file, err)
+	} else if !py.Truthy(doc.data) {
+		doc.data = new(py.Dict)
 	}
 	return doc
 }
 
-func (d *document) isMap() bool { return d.data.Kind() == payload.KindMap }
+func (d *document) isMap() bool {
+	_, ok := d.data.(*py.Dict)
+	return ok
+}
+
+// ignoreRules are file_ignore_glob and file_ignore_regex. In a pillar they only
+// keep patterns from finding what is in the folders that they name.
+type ignoreRules struct {
+	globs   []string
+	regexps []*match.Regexp
+	// unread says that one of the expressions is only for Salt to judge.
+	unread bool
+}
+
+func readIgnoreRules(options payload.Raw) ignoreRules {
+	rules := ignoreRules{globs: options.Get("file_ignore_glob").Strings()}
+	if patterns := options.Get("file_ignore_regex"); patterns.Truthy() {
+		for _, pattern := range patterns.Strings() {
+			re, err := match.CompileSearch(pattern)
+			rules.regexps, rules.unread = append(rules.regexps, re), rules.unread || err != nil
+		}
+	}
+	return rules
+}
+
+func (r ignoreRules) hides(folder string) (bool, error) {
+	if r.unread {
+		return false, needsSalt("file_ignore_regex has an unusual expression")
+	}
+	for _, re := range r.regexps {
+		if ok, err := re.TryStart(folder); ok || err != nil {
+			return ok, err
+		}
+	}
+	return slices.ContainsFunc(r.globs, func(glob string) bool { return match.Glob(glob, folder) }), nil
+}
 
 // names returns the sorted names of the SLS files in dirs.
-func (f *files) names(dirs []string) ([]string, error) {
+func (f *files) names(dirs []string, ignore ignoreRules) ([]string, error) {
 	key := strings.Join(dirs, "\x00")
 	f.mu.Lock()
 	if f.indexes[key] == nil {
@@ -108,7 +147,7 @@ func (f *files) names(dirs []string) ([]string, error) {
 	return index.Get(func(watch *filecache.Watch) ([]string, error) {
 		found := map[string]bool{}
 		for _, dir := range dirs {
-			if err := findNames(watch, os.DirFS(dir), ".", nil, found); err != nil {
+			if err := ignore.findNames(watch, os.DirFS(dir), ".", nil, found); err != nil {
 				return nil, fmt.Errorf("list %s: %w", dir, err)
 			}
 		}
@@ -116,7 +155,7 @@ func (f *files) names(dirs []string) ([]string, error) {
 	})
 }
 
-func findNames(watch *filecache.Watch, root fs.FS, dir string, parents []fs.FileInfo, found map[string]bool) error {
+func (r ignoreRules) findNames(watch *filecache.Watch, root fs.FS, dir string, parents []fs.FileInfo, found map[string]bool) error {
 	info, entries, err := watch.ReadDir(root, dir)
 	if isAbsent(err) || path.Base(dir) == "lost+found" {
 		return nil
@@ -130,10 +169,17 @@ func findNames(watch *filecache.Watch, root fs.FS, dir string, parents []fs.File
 		name, isDir := path.Join(dir, entry.Name()), entry.IsDir()
 		if entry.Type()&fs.ModeSymlink != 0 {
 			info, err := watch.Stat(root, name)
+			if err != nil && !isAbsent(err) {
+				return err
+			}
 			isDir = err == nil && info.IsDir()
 		}
-		if isDir && entry.Name() != ".git" {
-			if err := findNames(watch, root, name, append(parents, info), found); err != nil {
+		if isDir {
+			hidden, err := r.hides(entry.Name())
+			if err == nil && !hidden && entry.Name() != ".git" {
+				err = r.findNames(watch, root, name, append(parents, info), found)
+			}
+			if err != nil {
 				return err
 			}
 		} else if sls, ok := strings.CutSuffix(name, ".sls"); ok {

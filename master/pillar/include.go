@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -56,25 +56,23 @@ func (inc include) names(env *environment, sls string, isInit bool) ([]string, e
 	return orElse(append(first, second...), pattern), err
 }
 
-func (inc include) nest(data *saltyaml.Node) *saltyaml.Node {
+func (inc include) nest(data *py.Dict) *py.Dict {
 	if inc.key == "" {
 		return data
 	}
 	for _, key := range slices.Backward(strings.Split(inc.key, ":")) {
-		outer := saltyaml.NewMap()
-		outer.Set(saltyaml.Text(key), data)
-		data = outer
+		data = py.NewDict(key, data)
 	}
 	return data
 }
 
-func (c *compilation) withIncludes(env *environment, sls string, isInit bool, includes []include) (*saltyaml.Node, error) {
+func (c *compilation) withIncludes(env *environment, sls string, isInit bool, includes []include) (*py.Dict, error) {
 	own := c.loaded[sls]
 	sum := folding{compilation: c}
 	if c.includesWin {
 		sum.add(own)
 	}
-	var parts []*saltyaml.Node
+	var parts []*py.Dict
 	for _, inc := range includes {
 		names, err := inc.names(env, sls, isInit)
 		if err != nil {
@@ -87,9 +85,9 @@ func (c *compilation) withIncludes(env *environment, sls string, isInit bool, in
 					return nil, err
 				}
 			}
-			if data.Truthy() && c.includesWin {
+			if data != nil && data.Len() > 0 && c.includesWin {
 				sum.add(inc.nest(data))
-			} else if data.Truthy() {
+			} else if data != nil && data.Len() > 0 {
 				parts = append(parts, inc.nest(data))
 			}
 		}
@@ -105,20 +103,20 @@ func (c *compilation) withIncludes(env *environment, sls string, isInit bool, in
 // folding merges maps one after another, and copies the first only when a second comes.
 type folding struct {
 	*compilation
-	result *saltyaml.Node
+	result *py.Dict
 	copied bool
 }
 
-func (f *folding) add(data *saltyaml.Node) {
+func (f *folding) add(data *py.Dict) {
 	if f.result == nil {
 		f.result = data
 		return
 	}
 	if !f.copied {
 		if f.strategy == "overwrite" {
-			f.result.Overwrite(data) // Salt changes the first in place, which shows if it is included again
+			overwrite(f.result, data) // Salt changes the first in place, which shows if it is included again
 		}
-		f.result, f.copied = f.result.Clone(), true
+		f.result, f.copied = py.DeepCopy(f.result), true
 	}
 	f.merge(f.result, data)
 }

@@ -5,17 +5,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
+	"os/exec"
 	"runtime"
 	"sync"
 	"time"
 
-	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// startPause is how long the failure to start a worker answers for later requests.
-const startPause = 5 * time.Second
+const (
+	// startPause is how long the failure to start a worker answers for later requests.
+	startPause = 5 * time.Second
+	// grace is how long a run may go on after its caller has gone. Most end sooner than a new worker starts.
+	grace = time.Second
+)
 
 var errClosed = errors.New("the pillar tree is closed")
 
@@ -25,11 +30,10 @@ type pool struct {
 	options payload.Raw
 	timeout time.Duration
 	log     *slog.Logger
-	// slots has an element for each request that holds a worker.
-	slots gate.Gate
-	life  context.Context
-	end   context.CancelCauseFunc
-	busy  sync.WaitGroup
+	places  *places
+	life    context.Context
+	end     context.CancelCauseFunc
+	busy    sync.WaitGroup
 
 	mu       sync.Mutex
 	idle     []*worker
@@ -40,7 +44,7 @@ type pool struct {
 func newPool(config Config, options payload.Raw, log *slog.Logger) *pool {
 	p := &pool{
 		python: config.Python, options: options, timeout: cmp.Or(config.Timeout, 3*time.Minute), log: log,
-		slots: make(gate.Gate, cmp.Or(config.Workers, min(4, runtime.GOMAXPROCS(0)))),
+		places: newPlaces(cmp.Or(config.Workers, max(2, min(4, runtime.GOMAXPROCS(0))))),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
 	return p
@@ -66,10 +70,12 @@ func (p *pool) takeIdle() (w *worker) {
 	return w
 }
 
-// compile lets a run finish after its caller has gone, as a new worker costs more than that.
 func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
-	if err := p.slots.Enter(ctx); err != nil {
-		return nil, err
+	waiting, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no worker was free for %v", p.timeout))
+	defer cancel()
+	leave, err := p.places.enter(waiting, r.Minion)
+	if err != nil {
+		return nil, context.Cause(waiting)
 	}
 	request := new(payload.Builder).Text("id", r.Minion).Raw("grains", r.Grains).Text("saltenv", r.SaltEnv).
 		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).Build()
@@ -77,13 +83,13 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 	done := make(chan error, 1)
 	p.mu.Lock()
 	if p.life.Err() != nil {
-		p.slots.Leave()
+		leave(false)
 		done <- errClosed
 	} else {
 		p.busy.Go(func() {
 			var err error
-			reply, err = p.run(request)
-			p.slots.Leave()
+			reply, err = p.run(ctx, request)
+			leave(err != nil)
 			done <- err
 		})
 	}
@@ -103,16 +109,20 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 		return pillar, nil
 	}
 	cause, _ := reply.Get("error").Text()
-	return nil, fmt.Errorf("it failed: %s", cause)
+	if err = fmt.Errorf("it failed: %s", cause); !reply.Get("passing").Truthy() {
+		err = permanent(err)
+	}
+	return nil, err
 }
 
-func (p *pool) run(request payload.Raw) (payload.Raw, error) {
+func (p *pool) run(caller context.Context, request payload.Raw) (payload.Raw, error) {
 	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, fmt.Errorf("it took longer than %v", p.timeout))
 	defer cancel()
 	w, err := p.worker(ctx)
 	if err != nil {
 		return nil, err
 	}
+	defer context.AfterFunc(caller, func() { time.AfterFunc(grace, cancel) })()
 	reply, err := w.call(ctx, request)
 	if err == nil {
 		p.mu.Lock()
@@ -141,6 +151,9 @@ func (p *pool) worker(ctx context.Context) (*worker, error) {
 	}
 	w, err := startWorker(ctx, python, p.options)
 	if err != nil {
+		if _, missing := errors.AsType[*exec.Error](err); missing || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errGaveUp) {
+			err = permanent(err)
+		}
 		err = fmt.Errorf("start Salt with %s (saltwire: {salt_python: PATH} names another interpreter): %w", python, err)
 		p.mu.Lock()
 		p.failure, p.failedAt = err, time.Now()

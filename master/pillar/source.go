@@ -4,8 +4,9 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // Request is a minion's request for its pillar. All but Minion is of its own choosing.
@@ -46,7 +47,8 @@ func (r Request) normal() Request {
 
 // A Source makes pillars. It must be safe for concurrent use.
 type Source interface {
-	// Pillar returns a map. After an error a master logs the cause and sends [Failed].
+	// Pillar returns a map. A master logs an error. If [retry.Classify] takes it for
+	// permanent it sends [Failed], and otherwise lets the minion try again.
 	Pillar(ctx context.Context, r Request) (payload.Raw, error)
 }
 
@@ -71,16 +73,23 @@ func (f funcSource[T]) Pillar(ctx context.Context, r Request) (payload.Raw, erro
 	raw, err := payload.Marshal(value)
 	switch {
 	case err != nil:
-		return nil, err
+		return nil, permanent(err)
 	case raw.IsNil():
 		raw = new(payload.Builder).Build()
 	case raw.Kind() != payload.KindMap:
-		return nil, fmt.Errorf("a pillar is a map or a struct, not %T", value)
+		return nil, permanent(fmt.Errorf("a pillar is a map or a struct, not %T", value))
 	}
 	if r.Override == nil {
 		return raw, nil
 	}
-	merged := saltyaml.FromRaw(raw)
-	merged.Merge(saltyaml.FromRaw(r.Override).Without("_errors"), false)
-	return merged.Raw(), nil
+	merged, override := py.DictFromRaw(raw), py.DictFromRaw(r.Override)
+	override.Delete("_errors")
+	err = py.Try(func() {
+		merged.Merge(override, false)
+		raw = py.ToRaw(merged)
+	})
+	return raw, permanent(err)
 }
+
+// permanent marks an error that another attempt would meet again.
+func permanent(err error) error { return retry.Mark(err, retry.Permanent) }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -32,7 +33,7 @@ func parseTop(doc *document, groups target.Nodegroups) (top topFile, err error) 
 	if !doc.isMap() {
 		return top, fmt.Errorf("%s: a top file is a map of environments", doc.path)
 	}
-	for key, body := range doc.data.Raw().Fields() {
+	for key, body := range py.ToRaw(doc.data).Fields() {
 		env, ok := key.Text()
 		switch {
 		case !ok:
@@ -87,6 +88,9 @@ func parseEntry(expr, items payload.Raw, groups target.Nodegroups) (e topEntry, 
 		e.ignoreMissing = e.ignoreMissing || item.Get("ignore_missing").Truthy()
 	}
 	t, err := target.Parse(expr, kind, "")
+	if err == nil {
+		_, err = t.Expand(groups) // Compile drops an unknown group
+	}
 	if err == nil {
 		e.matcher, err = target.Compile(t, groups)
 	}
@@ -176,7 +180,14 @@ func (c *compilation) assign(entries []topEntry) []assignment {
 	minion := target.Minion{ID: c.request.Minion, Grains: c.request.Grains}
 	assignments := make([]assignment, len(envs))
 	for i, env := range envs {
-		matching := slices.DeleteFunc(byEnv[env], func(e topEntry) bool { return !e.matcher.Match(minion) })
+		var matching []topEntry
+		for _, e := range byEnv[env] {
+			if ok, err := e.matcher.Judge(minion, target.Gaps{}); err != nil {
+				c.failRender("Rendering Primary Top file", fmt.Errorf("target %.200q: %w", e.target, err))
+			} else if ok {
+				matching = append(matching, e)
+			}
+		}
 		slices.SortStableFunc(matching, func(a, b topEntry) int { return cmp.Compare(a.order, b.order) })
 		a, seen := assignment{env: env}, map[string]bool{}
 		for _, e := range matching {

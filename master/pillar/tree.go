@@ -5,11 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"slices"
-	"strings"
+	"syscall"
 
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/match"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltenv"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
@@ -48,33 +51,56 @@ type needsSalt string
 func (n needsSalt) Error() string { return string(n) }
 
 // Pillar implements Source. A missing or broken file gives a pillar with _errors.
-// It is an error if a file needs Salt's compiler and that does not run.
+// It is an error if a file cannot be read, or needs Salt's compiler and that does not run.
 func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
 	r = r.normal()
 	c, err := t.newCompilation(r)
 	if err != nil {
-		return nil, err
+		return nil, classify(err)
 	}
-	if t.saltOnly == "" {
-		var pillar payload.Raw
-		if pillar, err = c.compile(); err == nil {
-			for _, cause := range c.causes {
-				t.log.Error("a pillar has errors", "minion", r.Minion, "error", cause)
-			}
-			return pillar, nil
-		}
-	} else {
+	var pillar payload.Raw
+	if t.saltOnly != "" {
 		err = needsSalt("the option " + t.saltOnly + " is set")
+	} else if tooLarge := py.Try(func() { pillar, err = c.compile() }); tooLarge != nil {
+		return nil, permanent(tooLarge)
 	}
-	reason, ok := errors.AsType[needsSalt](err)
-	if !ok {
-		return nil, err
+	if reason, ok := errors.AsType[needsSalt](err); ok {
+		return t.bySalt(ctx, r, reason)
+	} else if err != nil {
+		return nil, classify(err)
+	}
+	for _, cause := range c.causes {
+		t.log.Error("a pillar has errors", "minion", r.Minion, "error", cause)
+	}
+	return pillar, nil
+}
+
+func (t *Tree) bySalt(ctx context.Context, r Request, reason error) (payload.Raw, error) {
+	// An external pillar may put these names into a command.
+	for _, env := range []string{r.SaltEnv, r.PillarEnv} {
+		if err := saltenv.CheckName(env); env != "" && !t.configured(env) && err != nil {
+			return nil, permanent(err)
+		}
 	}
 	pillar, err := t.salt.compile(ctx, r)
 	if err != nil {
-		return nil, fmt.Errorf("%s, which needs Salt's compiler: %w", string(reason), err)
+		return nil, fmt.Errorf("%s, which needs Salt's compiler: %w", reason.Error(), err)
 	}
 	return pillar, nil
+}
+
+// classify marks the errors of files that will not pass by themselves.
+func classify(err error) error {
+	for _, lasting := range []error{fs.ErrPermission, fs.ErrInvalid, syscall.EINVAL, saltenv.ErrName, match.ErrTooCostly} {
+		if errors.Is(err, lasting) {
+			return permanent(err)
+		}
+	}
+	return err
+}
+
+func (t *Tree) configured(env string) bool {
+	return env != saltenv.Any && slices.ContainsFunc(t.roots, func(root Root) bool { return root.Env == env })
 }
 
 func (t *Tree) newCompilation(r Request) (*compilation, error) {
@@ -91,19 +117,13 @@ func (t *Tree) newCompilation(r Request) (*compilation, error) {
 			c.add(root.Env, root.Dirs)
 		}
 	}
-	configured := func(env string) bool {
-		return env != saltenv.Any && slices.ContainsFunc(t.roots, func(root Root) bool { return root.Env == env })
-	}
-	// Salt puts these names into paths, and an external pillar may put them into a command.
-	for _, env := range []string{r.SaltEnv, r.PillarEnv} {
-		if env != "" && !configured(env) && !saltenv.IsFolderName(env) {
-			return nil, fmt.Errorf("%.100q is neither a pillar environment nor a plain name", env)
-		}
-	}
-	if env := cmp.Or(c.only, r.SaltEnv, t.saltEnv, "base"); wildcard != nil && !configured(env) {
-		dirs := slices.Clone(wildcard.Dirs)
-		for i, dir := range dirs {
-			dirs[i] = strings.ReplaceAll(dir, saltenv.Any, env)
+	if env := cmp.Or(c.only, r.SaltEnv, t.saltEnv, "base"); wildcard != nil && !t.configured(env) {
+		dirs := make([]string, len(wildcard.Dirs))
+		for i, pattern := range wildcard.Dirs {
+			var err error
+			if dirs[i], err = saltenv.Dir(pattern, env); err != nil {
+				return nil, err
+			}
 		}
 		c.add(env, dirs)
 	}

@@ -89,6 +89,9 @@ func TestPlainTrees(t *testing.T) {
 		{"aliases share merges", files{"top.sls": two, "a.sls": "m: &m {x: 1}\no: *m", "b.sls": "m: {z: 3}"}, nil, `{"m":{"x":1,"z":3},"o":{"x":1,"z":3}}`},
 		{"includes", files{"a/init.sls": "include: [.b, {c: {key: 'k:j'} }]\nx: a", "a/b.sls": "include: [a]\nx: b\nz: b", "c.sls": "v: 1"}, nil, `{"x":"a","z":"b","k":{"j":{"v":1}}}`},
 		{"order and globs", files{"top.sls": "base: {'*': [{order: 1}, 'a*'], web1: [b], db1: [c]}", "ab.sls": "x: ab", "b.sls": "x: b", "c.sls": "{{ other }}"}, nil, `{"x":"ab"}`},
+		{"ignored folders", files{"top.sls": "base: {'*': ['u.*', u.old.named]}", "u/old.sls": "a: 1", "u/old/b.sls": "b: 1", "u/old/named.sls": "c: 1", "u/bak1/d.sls": "d: 1"},
+			payload.Map{{Key: "file_ignore_glob", Value: []string{"old"}}, {Key: "file_ignore_regex", Value: `k\d$`}}, `{"a":1,"c":1}`},
+		{"a leading dot", files{"top.sls": "base: {'*': [.a]}", "a.sls": "x: 1"}, nil, `{"x":1}`},
 		{"optional file", files{"top.sls": "base: {'*': [{ignore_missing: true}, a]}"}, nil, `{}`},
 	} {
 		tree, _ := test.files.tree(t, pillar.Config{Options: test.options})

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 //go:embed worker.py
@@ -25,6 +26,9 @@ const (
 	maxReply = 100 << 20
 	tailSize = 2048
 )
+
+// errGaveUp says that Python has ended by itself, as it does when it has no Salt.
+var errGaveUp = errors.New("it reports an error")
 
 // worker is a Python process. Each message to and from it is a 32-bit length and msgpack.
 type worker struct {
@@ -111,7 +115,13 @@ func (w *worker) call(ctx context.Context, request payload.Raw) (payload.Raw, er
 		return nil, context.Cause(ctx)
 	}
 	if err != nil {
-		w.stop()
+		select {
+		case <-w.exited: // so its own exit code is known
+		case <-time.After(grace):
+		}
+		if w.stop(); w.cmd.ProcessState.ExitCode() > 0 && retry.Classify(err) != retry.Permanent {
+			err = errGaveUp
+		}
 		return nil, fmt.Errorf("the worker ended: %w: %s", err, w.stderr.lastLine())
 	}
 	return reply, nil
@@ -126,7 +136,7 @@ func (w *worker) exchange(request payload.Raw) (payload.Raw, error) {
 		return nil, err
 	}
 	if size > maxReply {
-		return nil, fmt.Errorf("its reply is over the limit of %d MiB", maxReply>>20)
+		return nil, permanent(fmt.Errorf("its reply is over the limit of %d MiB", maxReply>>20))
 	}
 	reply := make([]byte, size)
 	if _, err := io.ReadFull(w.out, reply); err != nil {

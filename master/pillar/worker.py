@@ -61,9 +61,10 @@ def send(data, pipe=replies):
 class Errors(logging.Handler):
     def __init__(self):
         super().__init__(logging.ERROR)
-        self.lines = []
+        self.lines, self.count = [], 0
 
     def emit(self, record):
+        self.count += 1
         if len(self.lines) < 100:
             self.lines.append(record.getMessage()[:8192])
 
@@ -183,7 +184,7 @@ def warm_up(opts):
     salt.template.compile_template_str("a: {{ 1 }}", pillar.rend, "jinja|yaml", [], [])
 
 
-def compile_pillar(opts, request):
+def compile_pillar(opts, request, errors):
     compiler = salt.pillar.Pillar(
         opts,
         request["grains"],
@@ -195,7 +196,19 @@ def compile_pillar(opts, request):
     )
     if request["override"]:
         request["override"].pop("_errors", None)
+    find_matches, complaints = compiler.top_matches, []
+
+    def top_matches(*args, **kwargs):
+        before = errors.count
+        matches = find_matches(*args, **kwargs)
+        complaints.append(errors.count - before)
+        return matches
+
+    compiler.top_matches = top_matches
     pillar = compiler.compile_pillar()
+    # Salt only logs a target that it cannot judge, and takes it for false.
+    if any(complaints):
+        pillar.setdefault("_errors", []).append("A target of the top file is malformed. Please see master log for details.")
     # Salt only logs a source that it lacks, and sends the rest as if it were whole.
     for source in opts["ext_pillar"] or []:
         for name in source if isinstance(source, dict) else []:
@@ -207,10 +220,11 @@ def compile_pillar(opts, request):
 def answer(opts, errors):
     request = receive()
     try:
-        pillar = compile_pillar(opts, salt.payload.loads(request))
+        pillar = compile_pillar(opts, salt.payload.loads(request), errors)
         send(salt.payload.dumps({"pillar": pillar, "log": errors.lines}, use_bin_type=True))
-    except Exception:
-        send(salt.payload.dumps({"error": traceback.format_exc(-3), "log": errors.lines}))
+    except Exception as error:
+        passing = isinstance(error, (OSError, MemoryError)) and not isinstance(error, PermissionError)
+        send(salt.payload.dumps({"error": traceback.format_exc(-3), "passing": passing, "log": errors.lines}))
 
 
 def serve_one(opts, errors):
