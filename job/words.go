@@ -22,9 +22,11 @@ func ParseWords(words []string) (args []any, kwargs payload.Map) {
 			continue
 		}
 		value := saltyaml.Word(word)
-		// Twenty digits are taken for a jid, which is text.
+		// A number of twenty characters is taken for a jid, which is text.
 		if n, ok := value.(uint64); ok && n >= 1e19 {
 			value = strconv.FormatUint(n, 10)
+		} else if n, ok := value.(int64); ok && n <= -1e18 {
+			value = strconv.FormatInt(n, 10)
 		}
 		args = append(args, value)
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"strings"
 	"time"
 
@@ -44,6 +43,7 @@ func parse(args []string) (o options, err error) {
 		})
 	}
 	flags.StringVar(&tgt.Delimiter, "delimiter", "", "separates the keys of a grain or pillar target")
+	separator := flags.String("args-separator", ",", "separates the arguments of several functions")
 	timeout := flags.Float64P("timeout", "t", 0, "`seconds` until a quiet minion is asked whether it still works")
 	size := flags.StringP("batch-size", "b", "", "run on this many minions at a time, such as 10 or 25%")
 	flags.StringVar(size, "batch", "", "the same")
@@ -71,6 +71,8 @@ func parse(args []string) (o options, err error) {
 		return o, errors.New("give a target and a function, such as '*' test.ping (see --help)")
 	case o.async && (*size != "" || o.subset != 0) || *size != "" && o.subset != 0:
 		return o, errors.New("choose one of --async, --batch-size and --subset")
+	case *separator == "":
+		return o, errors.New("--args-separator is empty")
 	case *timeout < 0 || flags.Changed("subset") && o.subset < 1:
 		return o, errors.New("--timeout and --subset must be positive")
 	case flags.Changed("batch-size") || flags.Changed("batch"):
@@ -80,35 +82,8 @@ func parse(args []string) (o options, err error) {
 		o.batch.Wait, o.batch.FailFast = time.Duration(*wait*float64(time.Second)), *failFast
 	}
 	if tgt.Expr = flags.Arg(0); tgt.Type == target.TypeList {
-		*tgt = target.List(strings.Fields(strings.ReplaceAll(tgt.Expr, ",", " "))...)
+		*tgt = target.List(splitList(tgt.Expr)...)
 	}
 	o.request.Timeout = time.Duration(*timeout * float64(time.Second))
-	return o, parseCalls(&o.request, strings.Split(flags.Arg(1), ","), flags.Args()[2:])
-}
-
-// parseCalls reads "f1,f2 a , b" as two calls: a lone comma separates their arguments.
-func parseCalls(r *job.Request, funs, words []string) error {
-	if len(funs) == 1 {
-		r.Fun = funs[0]
-		r.Args, r.Kwargs = job.ParseWords(words)
-		return nil
-	}
-	for _, fun := range funs {
-		own := words
-		if end := slices.Index(words, ","); end >= 0 {
-			own, words = words[:end], words[end+1:]
-		} else {
-			words = nil
-		}
-		args, kwargs := job.ParseWords(own)
-		call, err := job.NewCall(fun, args, kwargs)
-		if err != nil {
-			return err
-		}
-		r.Calls = append(r.Calls, call)
-	}
-	if len(words) > 0 {
-		return errors.New("there are more groups of arguments than functions")
-	}
-	return nil
+	return o, parseCalls(&o.request, strings.Split(flags.Arg(1), ","), flags.Args()[2:], *separator)
 }

@@ -23,6 +23,8 @@ func TestWordsAreReadAsSaltReadsThem(t *testing.T) {
 			return d.of("[", "]", "{", "}", ",", ": ", " ", "a", "1", "'", `"`, "#", "|", "- ", "yes", "None", "\n", "\t", "=", "{a: 1}", "[1, b]")
 		}), "")
 	})
+	words = append(words, "-1000000000000000000", "-999999999999999999", "a=-1000000000000000000", "10000000000000000000", "0xFFFFFFFFFFFFFFFF",
+		"a=\n", "a=b\n", "a=b\nc", "\u00b2=1", "a\u0301=1", "\u0663=1", "{__kwarg__: true, a: 1}", "__kwarg__=1", "\u00a01", "1\u00a0", "\x1f", "\x1f1_0")
 	const script = `
 import salt.utils.args
 def answer(word):

@@ -1,0 +1,61 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/saltwire/saltwire/job"
+)
+
+// splitList reads a list of ids. Where there are commas, Salt drops the spaces.
+func splitList(list string) []string {
+	if !strings.Contains(list, ",") {
+		return strings.Fields(list)
+	}
+	return strings.FieldsFunc(strings.ReplaceAll(list, " ", ""), func(r rune) bool { return r == ',' })
+}
+
+// parseCalls reads one function with its words, or several, as in "f1,f2 a , b".
+func parseCalls(r *job.Request, funs, words []string, separator string) error {
+	if len(funs) == 1 {
+		r.Fun = funs[0]
+		r.Args, r.Kwargs = job.ParseWords(words)
+		return nil
+	}
+	groups := group(words, separator, false)
+	if len(groups) != len(funs) {
+		groups = group(words, separator, true)
+	}
+	if len(groups) != len(funs) {
+		return fmt.Errorf("%d functions need as many groups of arguments, with %q between them, and there are %d", len(funs), separator, len(groups))
+	}
+	for i, fun := range funs {
+		args, kwargs := job.ParseWords(groups[i])
+		call, err := job.NewCall(fun, args, kwargs)
+		if err != nil {
+			return err
+		}
+		r.Calls = append(r.Calls, call)
+	}
+	return nil
+}
+
+// group cuts at the separators that stand alone. Unless those are just enough, Salt cuts within words too.
+func group(words []string, separator string, within bool) [][]string {
+	groups := [][]string{nil}
+	for _, word := range words {
+		parts := []string{word}
+		if word == separator || within {
+			parts = strings.Split(word, separator)
+		}
+		for i, part := range parts {
+			if i > 0 {
+				groups = append(groups, nil)
+			}
+			if last := len(groups) - 1; part != "" || len(parts) == 1 {
+				groups[last] = append(groups[last], part)
+			}
+		}
+	}
+	return groups
+}
