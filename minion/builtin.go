@@ -3,6 +3,7 @@ package minion
 import (
 	"context"
 	"maps"
+	"strings"
 	"sync"
 
 	"github.com/saltwire/saltwire/payload"
@@ -12,7 +13,8 @@ import (
 var builtIns = sync.OnceValue(func() map[string]*function {
 	all := map[string]*function{}
 	for _, module := range []map[string]*function{
-		testModule(), sysModule(), saltutilModule(), grainsModule(), pillarModule(), eventModule(), mineModule(), publishModule(), cpModule(), cmdModule(),
+		testModule(), sysModule(), ours(saltutilModule()), grainsModule(), ours(grainSetters()), pillarModule(),
+		eventModule(), ours(mineModule()), publishModule(), cpModule(), cmdModule(),
 	} {
 		maps.Copy(all, module)
 	}
@@ -34,6 +36,14 @@ func constant(doc string, value any) *function {
 func onHost(f *function) *function {
 	f.hostAccess = true
 	return f
+}
+
+// ours marks functions that act on this minion.
+func ours(module map[string]*function) map[string]*function {
+	for _, f := range module {
+		f.ours = true
+	}
+	return module
 }
 
 // pick returns those of the named entries that a map has, or nil if none are named.
@@ -84,14 +94,41 @@ func orText(value payload.Raw, text string) payload.Raw {
 	return value
 }
 
-// withJob adds the fields of the running job to keyword arguments, as Salt does for a function that takes any.
-func withJob(ctx context.Context, kwargs payload.Raw) payload.Raw {
-	all := new(payload.Builder).Copy(kwargs)
-	j, _ := JobOf(ctx)
-	for key, value := range j.Raw.Fields() {
-		if name, _ := key.Text(); name != "serial" && name != "resource_owners" {
-			all.Raw("__pub_"+name, value)
+func textOrNil(text string) payload.Raw {
+	if text == "" {
+		return payload.Nil()
+	}
+	return payload.Text(text)
+}
+
+// keywordMark flags the map that holds a call's keyword arguments.
+const keywordMark = "__kwarg__"
+
+// withoutPrivate leaves out the keywords that start with two underscores, as Salt's clean_kwargs does.
+func withoutPrivate(kwargs payload.Raw) payload.Raw {
+	var clean payload.Builder
+	for key, value := range kwargs.Fields() {
+		if name, _ := key.Text(); !strings.HasPrefix(name, "__") {
+			clean.Entry(key, value)
 		}
 	}
-	return all.Build()
+	return clean.Build()
+}
+
+// jobFields returns those of the running job that Salt shows to a function, or nil.
+func jobFields(ctx context.Context) payload.Raw {
+	if s := scopeOf(ctx); s.job != nil && !s.mining {
+		return new(payload.Builder).Copy(s.job.Raw, "serial", "resource_owners").Build()
+	}
+	return nil
+}
+
+// withJob adds the fields of the running job to keyword arguments, as Salt does for a function that takes any.
+func withJob(ctx context.Context, kwargs payload.Raw) payload.Raw {
+	var fields payload.Builder
+	for key, value := range jobFields(ctx).Fields() {
+		name, _ := key.Text()
+		fields.Raw("__pub_"+name, value)
+	}
+	return overlay(kwargs, fields.Build())
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -33,7 +34,8 @@ type Config struct {
 
 	// Dir holds the folders pki and cache, which are the defaults of the next two.
 	Dir string
-	// PKIDir keeps the minion's key and its master's. CacheDir keeps the files of cp.cache_file.
+	// PKIDir keeps the minion's key and its master's. CacheDir keeps the files of cp.cache_file,
+	// and the pillar's restrictions, so that a restart with a broken pillar lifts none.
 	PKIDir, CacheDir string
 	// Key is the minion's key. The default is minion.pem in PKIDir, which is made if missing.
 	Key *crypt.PrivateKey
@@ -79,6 +81,18 @@ type Config struct {
 	Hooks      Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
+
+	file fileOptions
+}
+
+// fileOptions are those of Salt's file that only tune the built-in functions and targets.
+type fileOptions struct {
+	pillarEnvFromSaltEnv, mergeLists, raiseOnMissing bool
+	// alwaysShell is cmd_safe: false.
+	alwaysShell bool
+	filters     payload.Raw // of commands
+	nodegroups  target.Nodegroups
+	ignored     []string
 }
 
 // Security has the rules for messages beyond [Config.Trust].
@@ -103,13 +117,13 @@ type GrainSources struct {
 	NoCore bool
 	// File is a YAML map, like /etc/salt/grains. It may be missing. grains.setval writes to it.
 	File string
-	// Func supplies grains of your own.
+	// Func supplies grains of your own, within a minute. After an error or a panic the last ones stay.
 	Func func(context.Context) (map[string]any, error)
 }
 
 // Mine fills the master's mine after connecting, and on a timer.
 type Mine struct {
-	// Functions is Salt's mine_functions. Those in the pillar and the grains are added.
+	// Functions is Salt's mine_functions. Those in the pillar are added.
 	Functions payload.Map
 	// Interval defaults to an hour. A negative value leaves it all to mine.update.
 	Interval time.Duration
@@ -141,8 +155,10 @@ type Jobs struct {
 	Ordered bool
 }
 
-// Hooks are optional. They should be quick, and may be called concurrently. Their
-// context ends when the minion is told to stop.
+// Hooks are optional, and run on goroutines of their own. Jobs wait for OnConnect and OnJob
+// for a second at most, and a panic is logged. A hook's context ends when the minion is
+// told to stop, or when a call has taken a minute. Calls are left out, and logged, once
+// 32 MiB of them wait for a hook.
 type Hooks struct {
 	// OnConnect is told when both channels to a master work, and OnDisconnect when they no longer do.
 	OnConnect    func(ctx context.Context, master string)
@@ -150,7 +166,7 @@ type Hooks struct {
 	// OnJob is told of each job for this minion, once, in order of arrival.
 	OnJob func(context.Context, job.Job)
 	// OnReturn is told of each return once its fate is known. The error is nil if a
-	// master has acknowledged it, and otherwise says why none has it.
+	// master has acknowledged it, and otherwise says why none has it. Calls may overlap.
 	OnReturn func(context.Context, job.Return, error)
 }
 

@@ -37,7 +37,7 @@ func TestLoadConfigFollowsSalt(t *testing.T) {
 }
 
 func TestLoadConfigNamesEachOptionThatItRefuses(t *testing.T) {
-	_, err := load(t, "beacons: {load: []}\ngrains: [1]\nverify_master_pubkey_sign: true\nsaltwire: {salt_call: /nonexistent}\ncmd_blacklist_glob: ['rm *']")
+	_, err := load(t, "beacons: {load: []}\ngrains: [1]\nverify_master_pubkey_sign: true\nsaltwire: {salt_call: /nonexistent}\ncmd_blacklist_glob: 'rm *'")
 	for _, name := range []string{"beacons:", "grains:", "master_sign.pub", "saltwire.salt_call:", "cmd_blacklist_glob:"} {
 		if err == nil || !strings.Contains(err.Error(), name) {
 			t.Errorf("%s is not named in: %v", name, err)

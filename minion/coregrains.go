@@ -123,3 +123,18 @@ func texts(addresses []netip.Addr) []string {
 	}
 	return list
 }
+
+// otherCoreGrains are those that Salt reports on Linux, always or on some hosts, and that CoreGrains does not look for.
+var otherCoreGrains = strings.Fields(`biosreleasedate biosvendor biosversion boardname ca_truststore cpu_flags cwd disks dns efi efi-secure-boot fc_wwn
+	fibre_channel_host fqdn_ip4 fqdn_ip6 fqdns gpus groupname init ip4_gw ip6_gw ip_gw iscsi_iqn kernelparams locale_info lsb_distrib_codename
+	lsb_distrib_description lsb_distrib_id lsb_distrib_release lvm manufacturer mdadm num_gpus nvme_nqn package productname ps
+	pythonexecutable pythonpath pythonrelease pythonrelease_info pythonversion saltpath selinux serialnumber ssds systemd systempath transactional username uuid
+	virtual virtual_hv_features virtual_hv_features_list virtual_hv_version virtual_hv_version_info virtual_subtype zfs_feature_flags zfs_support zmqversion`)
+
+// lackingGrains returns the names whose absence from the grains says nothing about the host.
+func (m *Minion) lackingGrains() []string {
+	if m.cfg.GrainSources.NoCore {
+		return nil
+	}
+	return otherCoreGrains
+}

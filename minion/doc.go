@@ -23,4 +23,7 @@
 // Jobs start in their order of arrival, and one jid runs once, whichever masters send it.
 // A return is held until its master acknowledges it, and saltutil.find_job knows the job
 // until then. A return that cannot be delivered is replaced by a failed one that says why.
+//
+// A pillar with errors never replaces a whole one, and lifts no restriction. A function, a hook
+// or a source of grains that stalls or panics costs only the work that needs it.
 package minion

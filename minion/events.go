@@ -18,36 +18,53 @@ func (m *Minion) Fire(ctx context.Context, tag string, data any) error {
 	if err != nil {
 		return err
 	}
-	reply, err := m.tell(ctx, "_minion_event", uplink.Event(tag, raw))
+	l, err := m.master(ctx)
+	if err != nil {
+		return err
+	}
+	return fire(ctx, l, tag, raw)
+}
+
+func fire(ctx context.Context, l *uplink.Link, tag string, data payload.Raw) error {
+	reply, err := l.Tell(ctx, "_minion_event", uplink.Event(tag, data))
 	if why, refused := reply.Text(); refused {
 		return retry.Mark(fmt.Errorf("the master refused the event %q: %s", tag, cmp.Or(why, "see its log")), retry.Permanent)
 	}
 	return err
 }
 
+// fireOnAll serves Salt's functions, whose events go to every master.
+func (m *Minion) fireOnAll(ctx context.Context, tag string, data payload.Raw) error {
+	if tag == "" {
+		return errors.New("the event's tag is empty")
+	}
+	return m.withEachMaster(ctx, func(l *uplink.Link) error { return fire(ctx, l, tag, data) })
+}
+
 func eventModule() map[string]*function {
 	type sendArgs struct {
-		Tag  string `salt:"required"`
-		Data payload.Raw
-		// Preload takes its place among the positional arguments, and must be empty.
-		Preload                         *none
-		WithEnv, WithGrains, WithPillar payload.Raw
-		Kwargs                          payload.Raw `salt:"kwargs"`
+		Tag                    string `salt:"required"`
+		Data                   payload.Raw
+		Preload, WithEnv       lacking
+		WithGrains, WithPillar payload.Raw
+		WithEnvOpts            bool
+		Kwargs                 payload.Raw `salt:"kwargs"`
 	}
 	type fireArgs struct {
-		Data payload.Raw `salt:"required"`
-		Tag  string      `salt:"required"`
+		Data    payload.Raw `salt:"required"`
+		Tag     string      `salt:"required"`
+		Preload lacking
 	}
 	return map[string]*function{
-		"event.send": define("Fires an event on the master, with the job's fields.", func(m *Minion, ctx context.Context, a sendArgs) (bool, error) {
-			if a.WithEnv.Truthy() || a.Preload != nil {
-				return false, errors.New("with_env and preload are not supported")
-			}
+		"event.send": define("Fires an event on the masters, with the job's fields.", func(m *Minion, ctx context.Context, a sendArgs) (bool, error) {
 			more := new(payload.Builder).Optional("grains", subset(m.Grains(), a.WithGrains)).Optional("pillar", subset(m.Pillar(ctx), a.WithPillar))
-			return true, m.Fire(ctx, a.Tag, overlay(more.Build(), withJob(ctx, a.Kwargs), a.Data))
+			if a.WithEnvOpts {
+				more.Raw("saltenv", textOrNil(m.cfg.SaltEnv)).Raw("pillarenv", textOrNil(m.cfg.PillarEnv))
+			}
+			return true, m.fireOnAll(ctx, a.Tag, overlay(more.Build(), withJob(ctx, a.Kwargs), a.Data))
 		}),
-		"event.fire_master": define("Fires an event on the master.", func(m *Minion, ctx context.Context, a fireArgs) (bool, error) {
-			return true, m.Fire(ctx, a.Tag, a.Data)
+		"event.fire_master": define("Fires an event on the masters.", func(m *Minion, ctx context.Context, a fireArgs) (bool, error) {
+			return true, m.fireOnAll(ctx, a.Tag, a.Data)
 		}),
 	}
 }
@@ -58,7 +75,7 @@ func subset(data, wanted payload.Raw) payload.Raw {
 	case !wanted.Truthy():
 		return nil
 	case wanted.Kind() == payload.KindList:
-		return pick(data, wanted.Strings())
+		return overlay(pick(data, wanted.Strings()))
 	}
 	return data
 }

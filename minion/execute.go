@@ -46,7 +46,9 @@ func (m *Minion) execute(t *task) outcome {
 	}
 	if t.Raw.Get("start_event").Truthy() {
 		data := new(payload.Builder).Text("id", m.cfg.ID).Copy(pick(t.Raw, []string{"jid", "fun", "tgt", "tgt_type", "user", "master_id", "metadata"}))
-		if err := m.Fire(t.ctx, "salt/job/"+t.JID+"/start/"+m.cfg.ID, data.Build()); err != nil {
+		ctx, cancel := context.WithTimeout(t.ctx, patience)
+		defer cancel()
+		if err := m.Fire(ctx, "salt/job/"+t.JID+"/start/"+m.cfg.ID, data.Build()); err != nil {
 			m.log.WarnContext(t.ctx, "the job's start event is lost", "jid", t.JID, "error", err)
 		}
 	}
@@ -96,9 +98,11 @@ func (m *Minion) call(ctx context.Context, call job.Call) (o outcome) {
 			o = failure(fmt.Sprintf("The minion function caused an exception: panic: %v\n\n%s", p, debug.Stack()))
 		}
 	}()
-	if m.inBlackout(ctx, call.Fun) {
-		return failure(fmt.Sprintf("ERROR executing '%s': Minion in blackout mode. Set 'minion_blackout' to False in pillar or grains "+
-			"to resume operations. Only saltutil.refresh_pillar allowed in blackout mode.", call.Fun))
+	// A blackout that allows mine.update allows the functions of the mine.
+	if !scopeOf(ctx).mining {
+		if err := m.checkBlackout(ctx, call.Fun); err != nil {
+			return failure(err.Error())
+		}
 	}
 	value, err := m.handler(ctx, call)
 	if err != nil {
@@ -107,12 +111,7 @@ func (m *Minion) call(ctx context.Context, call job.Call) (o outcome) {
 		}
 		return m.explain(call.Fun, err)
 	}
-	result, ok := value.(Result)
-	if p, isPointer := value.(*Result); isPointer && p != nil {
-		result = *p
-	} else if !ok {
-		result.Value = value
-	}
+	result := resultOf(value)
 	raw, err := payload.Marshal(result.Value)
 	if err == nil {
 		_, err = payload.Parse(payload.List(payload.List(raw))) // as deep as it will lie in a return
@@ -128,7 +127,25 @@ func (m *Minion) call(ctx context.Context, call job.Call) (o outcome) {
 	return newOutcome(raw, result.Retcode, result.Out)
 }
 
+func resultOf(value any) Result {
+	if p, ok := value.(*Result); ok && p != nil {
+		return *p
+	}
+	if result, ok := value.(Result); ok {
+		return result
+	}
+	return Result{Value: value}
+}
+
+// worded is an error that is in Salt's words already.
+type worded string
+
+func (w worded) Error() string { return string(w) }
+
 func (m *Minion) explain(fun string, err error) outcome {
+	if text, ok := errors.AsType[worded](err); ok {
+		return failure(string(text))
+	}
 	if unknown, ok := errors.AsType[bind.UnknownError](err); ok {
 		words := make([]string, len(unknown))
 		for i, keyword := range unknown {
@@ -147,15 +164,4 @@ func (m *Minion) explain(fun string, err error) outcome {
 		o.value = new(payload.Builder).Copy(similar, fun).Raw(fun, o.value).Build()
 	}
 	return o
-}
-
-// inBlackout reports whether the pillar or the grains forbid a function. Each has its own exceptions.
-func (m *Minion) inBlackout(ctx context.Context, fun string) bool {
-	for _, data := range []payload.Raw{m.Pillar(ctx), m.Grains()} {
-		if data.Get("minion_blackout").Truthy() && fun != "saltutil.refresh_pillar" &&
-			!slices.Contains(data.Get("minion_blackout_whitelist").Strings(), fun) {
-			return true
-		}
-	}
-	return false
 }

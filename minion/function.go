@@ -10,6 +10,7 @@ import (
 	"github.com/saltwire/saltwire/internal/bind"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
 )
 
 // A Handler runs one call of any function. Its value may be a [Result].
@@ -62,6 +63,10 @@ type scope struct {
 	minion *Minion
 	link   *uplink.Link
 	job    *job.Job
+	// alive outlasts the job's context after saltutil.term_job.
+	alive context.Context
+	// mining says that the mine calls the function. Salt then passes the arguments as they are, without the job's fields.
+	mining bool
 }
 
 type scopeKey struct{}
@@ -75,18 +80,12 @@ func scopeOf(ctx context.Context) scope {
 type function struct {
 	doc       string
 	signature *bind.Signature
-	run       func(*Minion, context.Context, job.Call) (any, error)
+	run       func(m *Minion, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error)
 	// hostAccess says that it needs Config.HostAccess.
 	hostAccess bool
+	// ours says that it acts on this minion, which the fallback cannot do in its place.
+	ours bool
 }
-
-// argumentError is a call that does not fit its function.
-type argumentError struct {
-	error
-	doc string
-}
-
-func (e argumentError) Unwrap() error { return e.error }
 
 // define takes the minion first, as a method expression does.
 func define[In, Out any](doc string, f func(*Minion, context.Context, In) (Out, error)) *function {
@@ -94,9 +93,8 @@ func define[In, Out any](doc string, f func(*Minion, context.Context, In) (Out, 
 	if err != nil {
 		panic(fmt.Sprintf("minion.Handle: %v", err))
 	}
-	return &function{doc: doc, signature: signature, run: func(m *Minion, ctx context.Context, call job.Call) (any, error) {
+	return &function{doc: doc, signature: signature, run: func(m *Minion, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error) {
 		var in In
-		positional, keywords := call.Split()
 		if err := signature.Bind(&in, positional, keywords); err != nil {
 			return nil, argumentError{err, doc}
 		}
@@ -119,12 +117,20 @@ func (m *Minion) find(name string) (f *function, builtIn bool) {
 
 func (m *Minion) dispatch(ctx context.Context, call job.Call) (value any, err error) {
 	f, builtIn := m.find(call.Fun)
-	if err = ErrUnknownFunction; f != nil {
-		value, err = f.run(m, ctx, call)
+	if f == nil {
+		err = ErrUnknownFunction
+	} else {
+		positional, keywords := split(ctx, call)
+		if builtIn {
+			err = vet(f.signature, positional, keywords)
+		}
+		if err == nil {
+			value, err = f.run(m, ctx, positional, keywords)
+		}
 	}
-	// Salt's own function may take the keyword that ours lacks.
-	_, lacking := errors.AsType[bind.UnknownError](err)
-	if m.cfg.Fallback == nil || f != nil && (!builtIn || !lacking) {
+	// Salt's own function may take the arguments that ours declines.
+	_, declined := errors.AsType[argumentError](err)
+	if m.cfg.Fallback == nil || f != nil && (!builtIn || f.ours || !declined) {
 		return value, err
 	}
 	value, fallbackErr := m.cfg.Fallback(ctx, call)
@@ -132,4 +138,21 @@ func (m *Minion) dispatch(ctx context.Context, call job.Call) (value any, err er
 		return nil, err
 	}
 	return value, fallbackErr
+}
+
+// split is call.Split, but for the mine, to which a text such as "a=1" is no keyword.
+func split(ctx context.Context, call job.Call) (positional []payload.Raw, keywords []job.Keyword) {
+	if !scopeOf(ctx).mining {
+		return call.Split()
+	}
+	var maps []payload.Raw
+	for arg := range call.Args.Items() {
+		if isTrue(arg.Get(keywordMark)) {
+			maps = append(maps, arg)
+		} else {
+			positional = append(positional, arg)
+		}
+	}
+	_, keywords = job.Call{Args: payload.List(maps...)}.Split()
+	return positional, keywords
 }

@@ -83,7 +83,7 @@ func TestCallsEndInSaltsWords(t *testing.T) {
 			cp.push /etc/hostname => 1 "'cp.push' is not available."
 			sys.doc app => 0 {"app.deploy":"Deploys."}
 			sys.list_modules a* c* => 0 ["app","cp"]
-			sys.argspec app.deploy => 0 {"app.deploy":{"args":["name","port","dry_run"],"defaults":[80,false],"varargs":null,"kwargs":null}}
+			sys.argspec app.deploy => 0 {"app.deploy":{"args":["name","port","dry_run"],"defaults":[80,false],"varargs":null,"kwargs":null,...
 			test.sleep "2" => 0 true`)
 		sudo := a.publish(job.Request{Fun: "test.ping", Options: payload.Map{{Key: "module_executors", Value: []string{"sudo"}}}})
 		r.expect(a.result(time.Second, sudo).Value, `"ERROR: the job did not run: the executor 'sudo' is not available"`)
@@ -184,8 +184,8 @@ func TestFilesAreVerifiedAndReplacedWhole(t *testing.T) {
 		}
 		r.expect(errors.Is(m.Fetch(r.Context(), "salt://big?saltenv=dev", &got), fs.ErrNotExist), "true")
 		a.script(`cp.cache_file salt://big => 0 "` + filepath.Join(dir, "files", "base", "big") + `"
-			cp.cache_file salt://big .. => 1 "ERROR: salt://big?saltenv=.. leads out of the cache folder"
-			cp.get_file_str /etc/hostname => 1 "ERROR: \"/etc/hostname\" does not start with salt://"`)
+			cp.cache_file salt://big .. => 1 "ERROR: the path and saltenv of salt://big?saltenv=.. lead out of the cache folder"
+			cp.get_file_str /etc/hostname => 1 "Passed invalid arguments to cp.get_file_str: argument 'path': it does not start with salt://...`)
 
 		dest := filepath.Join(dir, "dest")
 		r.expect(os.WriteFile(dest, []byte("old"), 0o700), "<nil>")

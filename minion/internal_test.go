@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
+	"strings"
 	"testing"
 	"testing/fstest"
 
@@ -42,8 +44,8 @@ func FuzzHostFiles(f *testing.F) {
 	})
 }
 
-// FuzzCallWords checks that salt-call would read back the arguments that it is handed.
-func FuzzCallWords(f *testing.F) {
+// FuzzFlowYAML checks that a value is read back as it was written.
+func FuzzFlowYAML(f *testing.F) {
 	for _, seed := range []string{`"a\n#b"`, `"--local"`, `[1e3, null, true, "12", {"k": "yes"}]`, `""`, `"\u0085é"`} {
 		f.Add(seed)
 	}
@@ -52,15 +54,26 @@ func FuzzCallWords(f *testing.F) {
 		if err != nil || len(text) > 100 {
 			return
 		}
-		call, _ := job.NewCall("f.g", nil, map[string]any{"k": value})
-		words, err := callWords(call)
-		if err != nil {
-			t.Fatal(err)
-		}
-		_, kwargs := job.ParseWords(words[1:])
-		read, _ := kwargs.Get("k")
+		_, read, _ := job.SplitKeyword("k=" + flowYAML(value))
 		if got, _ := payload.Marshal(read); !bytes.Equal(got, payload.Normalize(value)) {
-			t.Errorf("%s became %s by way of %s", value, got, words[1])
+			t.Errorf("%s became %s by way of %s", value, got, flowYAML(value))
+		}
+	})
+}
+
+func FuzzSplitWords(f *testing.F) {
+	f.Add(`a "b \" c" 'd\' e\ f ""`)
+	f.Fuzz(func(t *testing.T, command string) {
+		words, err := splitWords(command)
+		if err != nil {
+			return
+		}
+		quoted := ""
+		for _, word := range words {
+			quoted += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+		if again, err := splitWords(quoted); err != nil || !slices.Equal(again, words) {
+			t.Errorf("%q became %q, %v", words, again, err)
 		}
 	})
 }
@@ -79,7 +92,7 @@ func FuzzBuiltIns(f *testing.F) {
 		if err != nil {
 			return
 		}
-		for _, fun := range m.names(nil) {
+		for _, fun := range m.names(nil, nil) {
 			o := m.call(stopped, job.Call{Fun: fun, Args: args})
 			if _, err := payload.Parse(o.value); err != nil || bytes.Contains(o.value, []byte("\ngoroutine ")) {
 				t.Errorf("%s: %s, %v", fun, o.value, err)

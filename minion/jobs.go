@@ -23,11 +23,14 @@ const taskBytes = 512
 // task is a job from its arrival until its return is acknowledged.
 type task struct {
 	job.Job
-	link   *uplink.Link
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	link *uplink.Link
+	ctx  context.Context
+	// cancel ends ctx. So does kill, which also leaves a program no time to clean up.
+	cancel, kill context.CancelCauseFunc
+	told         told // Hooks.OnJob
 	// The rest is guarded by the minion's mutex.
 	queued, counted bool // counted against Jobs.Max
+	answered        bool // it has its outcome
 }
 
 // jobTable is guarded by the minion's mutex.
@@ -65,16 +68,19 @@ func (m *Minion) receive(ctx context.Context, client *channel.Client, load paylo
 	}
 	var matcher *target.Matcher
 	if err == nil {
-		matcher, err = target.CompilePublished(j.Target, nil)
+		matcher, err = target.CompilePublished(j.Target, m.cfg.file.nodegroups)
+	}
+	matched := false
+	if err == nil {
+		m.mu.Lock()
+		self := target.Minion{ID: m.cfg.ID, Grains: m.grains, Pillar: m.pillars[l].data}
+		m.mu.Unlock()
+		matched, err = matcher.Judge(self, target.Gaps{Grains: m.lackingGrains(), Pillar: matcher.NeedsData() && problemsIn(self.Pillar) != nil})
 	}
 	if err != nil {
 		m.log.WarnContext(ctx, "job ignored", "master", l.Addr(), "jid", j.JID, "error", err)
-		return
 	}
-	m.mu.Lock()
-	self := target.Minion{ID: m.cfg.ID, Grains: m.grains, Pillar: m.pillars[l].data}
-	m.mu.Unlock()
-	if !matcher.Match(self) {
+	if !matched {
 		return
 	}
 	m.mu.Lock()
@@ -88,11 +94,13 @@ func (m *Minion) receive(ctx context.Context, client *channel.Client, load paylo
 	if !fresh {
 		return
 	}
-	if m.cfg.Hooks.OnJob != nil {
-		m.cfg.Hooks.OnJob(m.running, j)
-	}
 	t := &task{Job: j, link: l}
-	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(m.running, scopeKey{}, scope{m, l, &t.Job}))
+	if f := m.cfg.Hooks.OnJob; f != nil {
+		t.told = m.onJob.post("Hooks.OnJob", len(load), func(ctx context.Context) { f(ctx, j) })
+	}
+	alive, kill := context.WithCancelCause(m.running)
+	t.ctx, t.cancel = context.WithCancelCause(context.WithValue(alive, scopeKey{}, scope{minion: m, link: l, job: &t.Job, alive: alive}))
+	t.kill = kill
 	m.schedule(t)
 }
 
@@ -130,7 +138,7 @@ func (m *Minion) start(t *task) {
 		m.jobs.counted++
 	}
 	m.stats.Running++
-	m.work.Go(func() { m.perform(t) })
+	m.work.run(func() { m.perform(t) })
 }
 
 // dequeue takes a job out of the queue. The caller holds m.mu.
@@ -166,12 +174,13 @@ func (m *Minion) perform(t *task) {
 	result := failure("ERROR: the function ended its goroutine")
 	defer func() {
 		killed := errors.Is(context.Cause(t.ctx), ErrKilled)
-		t.cancel(nil)
+		t.kill(nil)
 		m.mu.Lock()
-		m.stats.Running--
+		late := t.answered
+		t.answered, m.stats.Running = true, m.stats.Running-1
 		m.mu.Unlock()
 		// As in Salt, a killed job is silent. One that finished all the same has a result worth keeping.
-		if !killed || !result.raised {
+		if !late && (!killed || !result.raised) {
 			m.deliver(t, result)
 		}
 		m.mu.Lock()
@@ -179,16 +188,35 @@ func (m *Minion) perform(t *task) {
 		m.vacate(t)
 		delete(m.jobs.active, t.JID)
 	}()
+	t.told.wait()
 	result = m.execute(t)
 }
 
-// kill cancels a job, and reports whether there was one.
-func (m *Minion) kill(jid string) bool {
+// answerStuckJobs tells the masters of the jobs that a stop has not ended, while there is still time for that.
+func (m *Minion) answerStuckJobs() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, t := range m.jobs.active {
+		if !t.answered && !t.queued {
+			t.answered = true
+			m.work.run(func() { m.deliver(t, failure("ERROR: "+ErrClosed.Error()+", and the function has not ended")) })
+		}
+	}
+	for len(m.jobs.queue) > 0 {
+		m.start(m.dequeue(0))
+	}
+}
+
+// end cancels a job, and reports whether there was one. Unless it is killed, its program may clean up.
+func (m *Minion) end(jid string, kill bool) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	t := m.jobs.active[jid]
 	if t == nil {
 		return false
+	}
+	if kill || t.queued {
+		t.kill(ErrKilled)
 	}
 	if t.cancel(ErrKilled); t.queued {
 		m.dequeue(slices.Index(m.jobs.queue, t))

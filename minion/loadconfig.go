@@ -12,6 +12,7 @@ import (
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/payload"
 )
 
 // LoadConfig reads the file "minion" in Salt's configuration folder, with the files
@@ -43,14 +44,11 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 			Grains: c.Strings("start_event_grains"), Legacy: c.Bool("enable_legacy_startup_events", true),
 			Ping: c.Duration("ping_interval", time.Minute, 0),
 		},
-		Fallback: loadSaltCall(c), Logger: logger,
+		Fallback: loadSaltCall(c), Logger: logger, file: loadFileOptions(c),
 		Jobs: Jobs{Max: max(0, c.Int("process_count_max", 0)), Ordered: c.Bool("multifunc_ordered", false)},
 	}
 	if c.Bool("master_failback", false) {
 		cfg.Failback = cmp.Or(c.Seconds("master_failback_interval", 0), time.Minute)
-	}
-	if c.Bool("pillarenv_from_saltenv", false) {
-		cfg.PillarEnv = cmp.Or(cfg.PillarEnv, cfg.SaltEnv)
 	}
 	if !c.Bool("mine_enabled", true) {
 		cfg.Mine.Interval = -1
@@ -69,6 +67,20 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		return Config{}, err
 	}
 	return cfg, c.SaveID()
+}
+
+func loadFileOptions(c *saltconfig.Config) fileOptions {
+	var filters payload.Builder
+	for _, name := range []string{blacklist, whitelist} {
+		if filters.Optional(name, c.Raw(name)); !areGlobs(c.Raw(name)) {
+			c.Errorf(name, "want a list of texts")
+		}
+	}
+	return fileOptions{
+		pillarEnvFromSaltEnv: c.Bool("pillarenv_from_saltenv", false), mergeLists: c.Bool("pillar_merge_lists", false),
+		raiseOnMissing: c.Bool("pillar_raise_on_missing", false), alwaysShell: !c.Bool("cmd_safe", true),
+		filters: filters.Build(), nodegroups: c.Nodegroups(), ignored: c.Saltwire().Strings("ignore"),
+	}
 }
 
 // loadSaltCall reads saltwire: {salt_call}, which is true or a path.

@@ -24,6 +24,9 @@ import (
 // with which that cancels the running functions.
 var ErrClosed = retry.Mark(errors.New("the minion has stopped"), retry.Permanent)
 
+// After a stop, a job that is still running after answerAfter gets a failed return, and Run returns after leaveAfter.
+const answerAfter, leaveAfter = uplink.Linger - time.Second, 10 * time.Second
+
 // Minion is a Salt minion. Its methods are safe for concurrent use.
 type Minion struct {
 	cfg     Config
@@ -33,19 +36,25 @@ type Minion struct {
 	builtIn map[string]*function
 	started atomic.Bool
 	ended   chan struct{}
-	work    sync.WaitGroup
+	work    crew
 	// running ends when the minion is told to stop, and sending a little later.
 	running, sending context.Context
-	// changing is the turn to change the grains.
-	changing  gate.Gate
-	setGrains payload.Raw // the static ones where there is no file; belongs to the holder of changing
+	// changing is the turn to change the static grains, and saving that to write the restrictions.
+	changing gate.Gate
+	saving   sync.Mutex
+
+	onLink, onJob, onReturn hook
+	grainSource             guest
 
 	mu        sync.Mutex
 	functions map[string]*function
-	grains    payload.Raw
+	miners    map[string]guest // the functions that the mine's timer calls, by their names there
+	layers    grainLayers
+	grains    payload.Raw // the layers, joined
 
-	pillars      map[*uplink.Link]pillar
-	timers       map[*uplink.Link]context.CancelFunc
+	pillars      map[*uplink.Link]*pillar
+	sessions     map[*uplink.Link]*session
+	reported     map[*uplink.Link]payload.Raw // what a master was last told of unsupported options
 	pillarsAsked uint64
 	latest       *uplink.Link  // the last to connect
 	connected    chan struct{} // closed and replaced when a link comes up
@@ -78,21 +87,32 @@ func New(cfg Config) (*Minion, error) {
 	}
 	m := &Minion{
 		cfg: cfg, builtIn: builtIns(), log: logs.Limited(cfg.Logger), ended: make(chan struct{}), changing: make(gate.Gate, 1),
-		functions: map[string]*function{}, pillars: map[*uplink.Link]pillar{}, connected: make(chan struct{}),
-		timers: map[*uplink.Link]context.CancelFunc{}, jobs: jobTable{active: map[string]*task{}, seed: maphash.MakeSeed()},
+		functions: map[string]*function{}, miners: map[string]guest{}, connected: make(chan struct{}),
+		pillars: map[*uplink.Link]*pillar{}, sessions: map[*uplink.Link]*session{}, reported: map[*uplink.Link]payload.Raw{},
+		jobs: jobTable{active: map[string]*task{}, seed: maphash.MakeSeed()},
 	}
+	m.onLink, m.onJob, m.onReturn = hook{minion: m, width: 1}, hook{minion: m, width: 1}, hook{minion: m, width: manyHooks}
+	m.grainSource = guest{"GrainSources.Func", m.log, make(gate.Gate, 8)}
+	m.guardLinks()
 	m.handler = m.dispatch
 	for _, wrap := range slices.Backward(cfg.Middleware) {
 		m.handler = wrap(m.handler)
 	}
-	var err error
-	if m.grains, err = m.readGrains(context.Background()); err != nil {
+	err := m.readGrains(context.Background())
+	if err != nil {
 		return nil, err
 	}
-	if m.links, err = uplink.Open(cfg.uplink(m.grains)); err != nil {
+	if m.links, err = uplink.Open(m.cfg.uplink(m.grains)); err != nil {
 		return nil, err
 	}
 	m.latest = m.links[0]
+	shared := new(pillar)
+	for _, l := range m.links {
+		if m.pillars[l] = shared; !cfg.Failover {
+			m.pillars[l] = &pillar{master: l.Addr()}
+		}
+	}
+	m.restoreRules()
 	return m, nil
 }
 
@@ -106,8 +126,8 @@ func (m *Minion) PublicKey() *crypt.PublicKey { return m.links[0].Key }
 // then returns nil. It returns an error only when no master can ever work, or the
 // retry policy gives up. A second call returns [ErrClosed].
 //
-// On its way out it cancels the running functions, waits for them, and gives the last
-// returns three seconds. No goroutine outlives it.
+// On its way out it cancels the running functions, and gives the last returns three seconds.
+// It waits for functions and hooks for ten. Only those that take longer outlive it.
 func (m *Minion) Run(ctx context.Context) error {
 	if m.started.Swap(true) {
 		return ErrClosed
@@ -115,14 +135,27 @@ func (m *Minion) Run(ctx context.Context) error {
 	base := context.WithoutCancel(ctx)
 	running, stop := context.WithCancelCause(base)
 	sending, hangUp := context.WithCancelCause(base)
+	m.mu.Lock()
 	m.running, m.sending = running, sending
-	err := uplink.Follow(ctx, m.links, m.cfg.Failover, channel.FollowConfig{
-		Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
-		OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
+	m.mu.Unlock()
+	followed := make(chan error, 1)
+	m.work.run(func() {
+		followed <- uplink.Follow(ctx, m.links, m.cfg.Failover, channel.FollowConfig{
+			Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
+			OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
+		})
 	})
+	var err error
+	select {
+	case err = <-followed:
+	case <-ctx.Done():
+	}
 	stop(ErrClosed)
-	linger := time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
-	m.work.Wait()
+	answer, linger := time.AfterFunc(answerAfter, m.answerStuckJobs), time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
+	if !m.work.wait(leaveAfter) {
+		m.log.ErrorContext(ctx, "the minion stops while a function or a hook ignores its context", "jobs", m.Stats().Running)
+	}
+	answer.Stop()
 	linger.Stop()
 	hangUp(ErrClosed)
 	for _, l := range m.links {

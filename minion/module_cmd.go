@@ -1,39 +1,39 @@
 package minion
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
-	"time"
+	"unicode"
+
+	textunicode "golang.org/x/text/encoding/unicode"
 
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// maxOutput bounds what is kept of one stream of a program.
-const maxOutput = 64 << 20
+var errTimeout = errors.New("the command's time is up")
 
-var errOutput = fmt.Errorf("the program wrote more than %d MiB", maxOutput>>20)
-
-// cmdArgs takes only its first three by position, where Salt's order is the same.
+// cmdArgs takes by position those that Salt's two functions have in the same order.
 type cmdArgs struct {
-	Cmd           string `salt:"required"`
-	Cwd           string
-	Stdin         string
-	Rest          []none `salt:"args"`
-	Shell         string
-	Env           payload.Raw
-	Rstrip        bool `default:"true"`
-	Timeout       seconds
-	IgnoreRetcode bool
-	// PythonShell must be true, which is Salt's default for a job.
-	PythonShell bool `default:"true"`
+	Cmd                string `salt:"required"`
+	Cwd                string
+	Stdin              payload.Raw
+	Runas, Group       lacking
+	Shell              payload.Raw
+	PythonShell, Env   payload.Raw
+	CleanEnv, Template lacking
+	Rstrip             bool        `default:"true"`
+	Rest               []none      `salt:"args"`
+	OutputLoglevel     payload.Raw // nothing of a command is logged
+	Timeout            payload.Raw
+	IgnoreRetcode      bool
 }
 
 // cmdResult is the value of cmd.run_all.
@@ -46,8 +46,8 @@ type cmdResult struct {
 
 func cmdModule() map[string]*function {
 	runner := func(doc string, joined bool, value func(cmdResult) any) *function {
-		return onHost(define(doc, func(_ *Minion, ctx context.Context, a cmdArgs) (Result, error) {
-			done, err := a.run(ctx, joined)
+		return onHost(define(doc, func(m *Minion, ctx context.Context, a cmdArgs) (Result, error) {
+			done, err := m.runCommand(ctx, a, joined)
 			if a.IgnoreRetcode {
 				return Result{Value: value(done)}, err
 			}
@@ -60,47 +60,123 @@ func cmdModule() map[string]*function {
 	}
 }
 
-func (a cmdArgs) run(ctx context.Context, joined bool) (cmdResult, error) {
-	if !a.PythonShell || len(a.Rest) > 0 {
-		return cmdResult{}, errors.New("a command always runs in a shell, and only cmd, cwd and stdin are taken by position")
+func (m *Minion) runCommand(ctx context.Context, a cmdArgs, joined bool) (cmdResult, error) {
+	if err := m.checkCommand(ctx, a.Cmd); err != nil {
+		return cmdResult{}, err
 	}
-	limited := ctx
-	if a.Timeout > 0 {
+	// Salt uses a shell for a job, but not for the mine.
+	cmd, shown, err := a.command(!scopeOf(ctx).mining || m.cfg.file.alwaysShell)
+	if err != nil {
+		return cmdResult{}, err
+	}
+	if a.Timeout.Truthy() {
+		limit, err := toSeconds(a.Timeout)
+		if err != nil {
+			return cmdResult{}, decline("timeout", err.Error())
+		}
 		var cancel context.CancelFunc
-		limited, cancel = context.WithTimeout(ctx, a.Timeout.duration())
+		ctx, cancel = context.WithTimeoutCause(ctx, limit.duration(), errTimeout)
 		defer cancel()
 	}
-	cmd := shellCommand(limited, a.Shell, a.Cmd)
-	if cmd.Dir = a.Cwd; a.Cwd == "" {
-		if home, _ := os.UserHomeDir(); isDir(home) {
-			cmd.Dir = home
-		}
+	var input []byte
+	if !a.Stdin.IsNil() {
+		input = []byte(strings.ReplaceAll(pytext.Str(a.Stdin), `\n`, "\n"))
 	}
-	cmd.Env, cmd.Stdin = a.environment(), strings.NewReader(strings.ReplaceAll(a.Stdin, `\n`, "\n"))
-	stdout, stderr, err := runProgram(cmd, joined)
+	stdout, stderr, err := runProgram(ctx, cmd, input, joined)
 	switch {
-	case ctx.Err() != nil:
-		return cmdResult{}, context.Cause(ctx)
-	case limited.Err() != nil && cmd.Process != nil:
-		return cmdResult{PID: cmd.Process.Pid, Retcode: 1, Stdout: fmt.Sprintf("%s : Timed out after %v seconds", a.Cmd, a.Timeout)}, nil
+	case errors.Is(err, errTimeout) && cmd.Process != nil:
+		return cmdResult{PID: cmd.Process.Pid, Retcode: 1, Stdout: fmt.Sprintf("%s : Timed out after %s seconds", shown, pytext.Str(a.Timeout))}, nil
+	case err != nil && cmd.Process == nil && ctx.Err() == nil:
+		return cmdResult{}, fmt.Errorf("cannot start this cmd with its cwd and env: %w", err)
 	case err != nil:
 		return cmdResult{}, err
-	case a.Rstrip:
-		stdout, stderr = bytes.TrimRight(stdout, " \t\n\r\v\f"), bytes.TrimRight(stderr, " \t\n\r\v\f")
 	}
-	return cmdResult{cmd.Process.Pid, exitCode(cmd.ProcessState), string(stdout), string(stderr)}, nil
+	return cmdResult{cmd.Process.Pid, exitCode(cmd.ProcessState), a.text(stdout), a.text(stderr)}, nil
 }
 
-// environment sets the C locale, as Salt does so that output can be parsed. Env is a map or a list of maps.
-func (a cmdArgs) environment() []string {
-	env := append(os.Environ(), "LANGUAGE=C")
+// text replaces bytes that are not UTF-8 and trims, both as Python does.
+func (a cmdArgs) text(output []byte) string {
+	output, _ = textunicode.UTF8.NewDecoder().Bytes(output) // it has no errors, only replacements
+	if !a.Rstrip {
+		return string(output)
+	}
+	return strings.TrimRightFunc(string(output), isSpace)
+}
+
+func isSpace(r rune) bool { return unicode.IsSpace(r) || r >= '\x1c' && r <= '\x1f' }
+
+// command also returns how Salt shows the command in a message.
+func (a cmdArgs) command(inShell bool) (cmd *exec.Cmd, shown string, err error) {
+	shell, _ := a.Shell.Text()
+	if a.PythonShell.Kind() == payload.KindBool {
+		inShell = a.PythonShell.Truthy()
+	}
+	switch {
+	case strings.TrimFunc(a.Cmd, isSpace) == "":
+		return nil, "", decline("cmd", "it is empty")
+	case a.Shell != nil && !isShell(shell):
+		return nil, "", decline("shell", "want the path of a program")
+	case !a.PythonShell.IsNil() && a.PythonShell.Kind() != payload.KindBool:
+		return nil, "", decline("python_shell", "want True or False, found "+describe(a.PythonShell))
+	}
+	env, err := a.environment()
+	if err != nil {
+		return nil, "", err
+	}
+	dir := a.Cwd
+	if dir == "" {
+		if dir, _ = os.UserHomeDir(); !isDir(dir) {
+			dir = string(filepath.Separator)
+		}
+	} else if !filepath.IsAbs(dir) || !isDir(dir) {
+		return nil, "", worded(fmt.Sprintf("ERROR: Specified cwd '%s' either not absolute or does not exist", dir))
+	}
+	if cmd, shown = shellCommand(cmp.Or(shell, defaultShell()), a.Cmd), a.Cmd; !inShell {
+		if cmd, err = plainCommand(a.Cmd, env); err != nil {
+			return nil, "", err
+		}
+		shown = pytext.Str(payload.Texts(cmd.Args))
+	}
+	cmd.Dir, cmd.Env = dir, env
+	return cmd, shown, nil
+}
+
+// plainCommand splits a command into a program and its arguments.
+func plainCommand(command string, env []string) (*exec.Cmd, error) {
+	words, err := splitWords(command)
+	if err != nil || len(words) == 0 {
+		return nil, decline("cmd", fmt.Sprint(cmp.Or(err, errors.New("it is empty"))))
+	}
+	// Salt looks for the program along the command's own PATH.
+	if !strings.Contains(words[0], "/") && slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, "PATH=") && e != "PATH="+os.Getenv("PATH") }) {
+		return nil, decline("env", "without a shell, another PATH needs the program's full path")
+	}
+	return exec.Command(words[0], words[1:]...), nil
+}
+
+// environment sets the C locale, as Salt does so that output can be parsed. Env is a map, or a list of maps of one entry.
+func (a cmdArgs) environment() ([]string, error) {
+	maps := slices.Collect(a.Env.Items())
+	if a.Env.Truthy() && a.Env.Kind() != payload.KindMap && a.Env.Kind() != payload.KindList ||
+		slices.ContainsFunc(maps, func(item payload.Raw) bool { return item.Kind() != payload.KindMap || item.Len() != 1 }) {
+		return nil, decline("env", "want a map, or a list of maps of one entry each")
+	}
+	// A command must not speak to systemd in the minion's name.
+	env := slices.DeleteFunc(append(os.Environ(), "LANGUAGE=C"), func(e string) bool { return strings.HasPrefix(e, "NOTIFY_SOCKET=") })
 	for category := range strings.FieldsSeq("CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION") {
 		env = append(env, "LC_"+category+"=C")
 	}
-	for name, value := range overlay(append(slices.Collect(a.Env.Items()), a.Env)...).Fields() {
-		env = append(env, pytext.Str(name)+"="+pytext.Str(value))
+	for key, value := range overlay(append(maps, a.Env)...).Fields() {
+		name, _ := key.Text()
+		if !isText(key) || strings.Contains(name, "=") {
+			return nil, decline("env", "want names that are UTF-8 text without =")
+		}
+		if value.IsNil() {
+			value = payload.Text("")
+		}
+		env = append(env, name+"="+pytext.Str(value))
 	}
-	return env
+	return env, nil
 }
 
 func isDir(path string) bool {
@@ -108,33 +184,36 @@ func isDir(path string) bool {
 	return err == nil && info.IsDir()
 }
 
-// runProgram returns no error for a program that ran and failed.
-func runProgram(cmd *exec.Cmd, joined bool) (stdout, stderr []byte, err error) {
-	var out, errs output
-	if cmd.Stdout, cmd.Stderr = &out, &errs; joined {
-		cmd.Stderr = &out
+// splitWords reads quotes and backslashes as Python's shlex.split does.
+func splitWords(command string) (words []string, _ error) {
+	var word []byte
+	var quote byte
+	begun := false
+	for i := 0; i < len(command); i++ {
+		switch c := command[i]; {
+		case c == '\\' && quote != '\'':
+			if i++; i == len(command) {
+				return nil, errors.New("it ends in a backslash")
+			}
+			if quote == '"' && command[i] != '"' && command[i] != '\\' {
+				word = append(word, c)
+			}
+			word, begun = append(word, command[i]), true
+		case quote != 0 && c == quote:
+			quote = 0
+		case quote == 0 && (c == '"' || c == '\''):
+			quote, begun = c, true
+		case quote != 0 || !strings.ContainsRune(" \t\r\n", rune(c)):
+			word, begun = append(word, c), true
+		case begun:
+			words, word, begun = append(words, string(word)), nil, false
+		}
 	}
-	// A daemon that the program has left behind may keep the pipes open.
-	cmd.WaitDelay = time.Second
-	killWithChildren(cmd)
-	err = cmd.Run()
-	if _, failed := errors.AsType[*exec.ExitError](err); failed || errors.Is(err, exec.ErrWaitDelay) {
-		err = nil
+	if quote != 0 {
+		return nil, errors.New("a quote is not closed")
 	}
-	return out.kept, errs.kept, cmp.Or(out.err, errs.err, err)
-}
-
-// output fails once it is full, which closes the program's pipe.
-type output struct {
-	kept []byte
-	err  error
-}
-
-func (o *output) Write(p []byte) (int, error) {
-	if len(o.kept)+len(p) > maxOutput {
-		o.err = errOutput
-		return 0, o.err
+	if begun {
+		words = append(words, string(word))
 	}
-	o.kept = append(o.kept, p...)
-	return len(p), nil
+	return words, nil
 }

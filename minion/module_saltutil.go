@@ -2,6 +2,7 @@ package minion
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,26 +15,33 @@ import (
 const sigkill, sigterm = 9, 15
 
 type jidArgs struct {
-	JID string `salt:"required"`
+	JID payload.Raw `salt:"required"`
+}
+
+// text is empty for what is no text, as that is no job's jid.
+func (a jidArgs) text() string {
+	jid, _ := a.JID.Text()
+	return jid
 }
 
 func saltutilModule() map[string]*function {
 	type funArgs struct {
 		Fun string `salt:"required"`
 	}
-	// The pillar is always waited for, within the limits of any request.
+	// The pillar is always waited for: with Wait up to Timeout, else within the limits of any request.
 	type refreshPillarArgs struct {
 		Wait       bool
 		Timeout    seconds `default:"30"`
 		CleanCache bool    `default:"true"`
 	}
 	type refreshGrainsArgs struct {
-		RefreshPillar    bool `default:"true"`
+		Rest             []none `salt:"args"`
+		RefreshPillar    bool   `default:"true"`
 		CleanPillarCache bool
 	}
 	type revokeArgs struct{ PreserveMinionCache bool }
 	ender := func(signal int) *function {
-		return simple("Cancels a job.", func(m *Minion, _ context.Context, a jidArgs) string { return m.signal(a.JID, signal) })
+		return simple("Cancels a job.", func(m *Minion, _ context.Context, a jidArgs) string { return m.signal(a.text(), signal) })
 	}
 	return map[string]*function{
 		"saltutil.find_job": simple("Describes a job until its return is acknowledged.", (*Minion).findJob),
@@ -56,20 +64,43 @@ func saltutilModule() map[string]*function {
 			return payload.Texts(reports)
 		}),
 		"saltutil.refresh_pillar": define("Asks the master for the pillar again.", func(m *Minion, ctx context.Context, a refreshPillarArgs) (bool, error) {
+			if a.Wait && a.Timeout > 0 {
+				var cancel context.CancelFunc
+				ctx, cancel = context.WithTimeout(ctx, a.Timeout.duration())
+				defer cancel()
+			}
 			return true, m.refreshPillars(ctx, a.CleanCache)
 		}),
 		"saltutil.refresh_grains": define("Reads the grains again, and reports them.", func(m *Minion, ctx context.Context, a refreshGrainsArgs) (bool, error) {
-			if err := m.changeGrains(ctx, nil); err != nil || !a.RefreshPillar {
+			if err := m.readGrains(ctx); err != nil || !a.RefreshPillar {
 				return true, err
 			}
 			return true, m.refreshPillars(ctx, a.CleanPillarCache)
 		}),
 		"saltutil.revoke_auth": define("Has the master delete this minion's key.", func(m *Minion, ctx context.Context, a revokeArgs) (bool, error) {
-			reply, err := m.tell(ctx, "revoke_auth", new(payload.Builder).Bool("preserve_minion_cache", a.PreserveMinionCache))
-			revoked, _ := reply.Bool()
-			return revoked, err
+			return true, m.revoke(ctx, a.PreserveMinionCache)
 		}),
 	}
+}
+
+// revoke asks the job's master or, as Salt does with failover, all of them.
+func (m *Minion) revoke(ctx context.Context, preserveCache bool) error {
+	own, err := m.master(ctx)
+	if err != nil {
+		return err
+	}
+	var errs []error
+	for _, l := range m.links {
+		if l != own && !m.cfg.Failover {
+			continue
+		}
+		reply, err := l.Tell(ctx, "revoke_auth", new(payload.Builder).Bool("preserve_minion_cache", preserveCache))
+		if err == nil && !isTrue(reply) {
+			err = fmt.Errorf("%s keeps the key (see its allow_minion_key_revoke)", l.Addr())
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 // report describes a job as Salt's proc files do. The caller holds the minion's mutex.
@@ -84,7 +115,7 @@ func (t *task) report() payload.Raw {
 func (m *Minion) findJob(_ context.Context, a jidArgs) payload.Raw {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t := m.jobs.active[a.JID]; t != nil {
+	if t := m.jobs.active[a.text()]; t != nil {
 		return t.report()
 	}
 	return overlay()
@@ -105,7 +136,7 @@ func (m *Minion) others(ctx context.Context, glob string) []payload.Raw {
 }
 
 func (m *Minion) signal(jid string, signal int) string {
-	if !m.kill(jid) {
+	if !m.end(jid, signal == sigkill) {
 		return ""
 	}
 	return fmt.Sprintf("Signal %d sent to job %s at pid %d", signal, jid, os.Getpid())

@@ -3,6 +3,7 @@ package minion
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -29,22 +30,27 @@ type PeerResults struct {
 // Publish runs a function on other minions, as far as the master's peer option allows,
 // and waits up to timeout for them; zero means 5 s. A refusal is [job.ErrDenied].
 func (m *Minion) Publish(ctx context.Context, minions target.Target, call job.Call, timeout time.Duration) (PeerResults, error) {
-	var results PeerResults
+	fields, err := targetFields(minions)
+	if err != nil {
+		return PeerResults{}, err
+	}
+	return m.publish(ctx, fields, call.Fun, asWords(call), cmp.Or(timeout, job.DefaultTimeout))
+}
+
+func (m *Minion) publish(ctx context.Context, minions *payload.Builder, fun string, words payload.Raw, timeout time.Duration) (results PeerResults, _ error) {
 	l, err := m.master(ctx)
 	if err != nil {
 		return results, err
 	}
-	fields, err := targetFields(minions)
-	if err != nil {
-		return results, err
+	receipt, err := l.Tell(ctx, "minion_pub", peerFields(minions, fun, words, timeout).Text("ret", "").Text("form", "clean"))
+	if err == nil && receipt.Kind() != payload.KindMap {
+		err = failedOnMaster("minion_pub", receipt)
 	}
-	timeout = cmp.Or(timeout, job.DefaultTimeout)
-	receipt, err := l.Tell(ctx, "minion_pub", peerFields(fields, call, timeout).Text("ret", "").Text("form", "clean"))
 	if err != nil {
 		return results, err
 	}
 	if results.JID, _ = receipt.Get("jid").Text(); !receipt.Truthy() {
-		return results, fmt.Errorf("publish %s: %w (see peer on the master)", call.Fun, job.ErrDenied)
+		return results, fmt.Errorf("publish %s: %w (see peer on the master)", fun, job.ErrDenied)
 	}
 	if results.Silent = receipt.Get("minions").Strings(); results.JID == "" {
 		return results, job.ErrNoMatch
@@ -55,6 +61,9 @@ func (m *Minion) Publish(ctx context.Context, minions target.Target, call job.Ca
 			return results, err
 		}
 		returns, err := l.Ask(ctx, "pub_ret", new(payload.Builder).Text("jid", results.JID))
+		if err == nil && returns.Kind() != payload.KindMap {
+			err = failedOnMaster("pub_ret", returns)
+		}
 		if err != nil {
 			return results, err
 		}
@@ -70,11 +79,11 @@ func (m *Minion) Publish(ctx context.Context, minions target.Target, call job.Ca
 // Runner runs a function on the master, as far as its peer_run option allows.
 // The master answers a refusal with an empty map.
 func (m *Minion) Runner(ctx context.Context, call job.Call) (payload.Raw, error) {
-	return m.tell(ctx, "minion_runner", peerFields(new(payload.Builder), call, job.DefaultTimeout))
+	return m.tell(ctx, "minion_runner", peerFields(new(payload.Builder), call.Fun, asWords(call), job.DefaultTimeout))
 }
 
-// peerFields quotes the texts among the arguments, as the master reads them as command-line words.
-func peerFields(fields *payload.Builder, call job.Call, timeout time.Duration) *payload.Builder {
+// asWords quotes the texts among the arguments, as the master reads them as command-line words.
+func asWords(call job.Call) payload.Raw {
 	var args []payload.Raw
 	for arg := range call.Args.Items() {
 		if text, isText := arg.Text(); isText {
@@ -84,56 +93,73 @@ func peerFields(fields *payload.Builder, call job.Call, timeout time.Duration) *
 		}
 		args = append(args, arg)
 	}
-	return fields.Text("fun", call.Fun).Raw("arg", payload.List(args...)).Int("tmo", int64(math.Ceil(timeout.Seconds()))).Raw("no_parse", payload.List())
+	return payload.List(args...)
 }
 
-// peerCall reads the fun and arg of publish.publish, where arg is one value or a list of words.
+func peerFields(fields *payload.Builder, fun string, words payload.Raw, timeout time.Duration) *payload.Builder {
+	return fields.Text("fun", fun).Raw("arg", words).Int("tmo", int64(math.Ceil(timeout.Seconds()))).Raw("no_parse", payload.List())
+}
+
+// peerCall is the fun and arg of publish.publish.
 type peerCall struct {
 	Fun string `salt:"required"`
 	Arg payload.Raw
 }
 
-func (a peerCall) call() (job.Call, error) {
-	items := slices.Collect(a.Arg.Items())
-	if a.Arg.Kind() != payload.KindList && !a.Arg.IsNil() {
-		items = append(items, a.Arg)
+// words reads arg as YAML, which gives a list of words or one.
+func (a peerCall) words() (words payload.Raw, err error) {
+	if text, _ := a.Arg.Text(); !isText(a.Arg) {
+		words = a.Arg
+	} else if words, err = payload.Marshal(saltyaml.Word(text)); err != nil {
+		return nil, decline("arg", err.Error())
 	}
-	args := make([]any, len(items))
-	for i, item := range items {
-		args[i] = item
-		if text, isText := item.Text(); isText && !strings.Contains(text, "=") {
-			args[i] = saltyaml.Word(text)
-		}
+	switch {
+	case words.IsNil():
+		return payload.List(), nil
+	case words.Kind() == payload.KindList:
+		return words, nil
 	}
-	return job.NewCall(a.Fun, args, nil)
+	return payload.List(words), nil
+}
+
+type publishArgs struct {
+	Tgt payload.Raw `salt:"required"`
+	peerCall
+	TgtType   string `default:"glob"`
+	Returner  lacking
+	Timeout   seconds `default:"5"`
+	ViaMaster lacking
 }
 
 func publishModule() map[string]*function {
-	type publishArgs struct {
-		Tgt payload.Raw `salt:"required"`
+	type runnerArgs struct {
 		peerCall
-		TgtType string  `default:"glob"`
 		Timeout seconds `default:"5"`
 	}
 	return map[string]*function{
-		"publish.publish": define("Runs a function on other minions, and returns their results.", func(m *Minion, ctx context.Context, a publishArgs) (payload.Raw, error) {
-			call, callErr := a.call()
-			minions, err := target.Parse(a.Tgt, a.TgtType, "")
-			if err = cmp.Or(err, callErr); err != nil {
-				return nil, err
-			}
-			results, err := m.Publish(ctx, minions, call, a.Timeout.duration())
+		"publish.publish": define("Runs a function on other minions, and returns their results.", (*Minion).publishForJob),
+		"publish.runner": define("Runs a runner on the master.", func(m *Minion, ctx context.Context, a runnerArgs) (payload.Raw, error) {
+			words, err := a.words()
 			if err != nil {
 				return nil, err
 			}
-			return payload.Marshal(results.Values)
-		}),
-		"publish.runner": define("Runs a runner on the master.", func(m *Minion, ctx context.Context, a peerCall) (payload.Raw, error) {
-			call, err := a.call()
-			if err != nil {
-				return nil, err
-			}
-			return m.Runner(ctx, call)
+			return m.tell(ctx, "minion_runner", peerFields(new(payload.Builder), a.Fun, words, a.Timeout.duration()))
 		}),
 	}
+}
+
+func (m *Minion) publishForJob(ctx context.Context, a publishArgs) (payload.Raw, error) {
+	words, err := a.words()
+	if err != nil {
+		return nil, err
+	}
+	if strings.HasPrefix(a.Fun, "publish.") {
+		return nil, errors.New("the fun cannot be one of the module publish")
+	}
+	// Salt looks for returns at least twice.
+	results, err := m.publish(ctx, new(payload.Builder).Raw("tgt", a.Tgt).Text("tgt_type", a.TgtType), a.Fun, words, max(a.Timeout.duration(), 2*peerPoll))
+	if err != nil {
+		return nil, fmt.Errorf("this fun and arg on this tgt and tgt_type: %w", err)
+	}
+	return payload.Marshal(results.Values)
 }

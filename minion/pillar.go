@@ -1,21 +1,27 @@
 package minion
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"slices"
+	"strings"
 
-	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/internal/uplink"
-	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// pillar is what one master last sent.
+// ErrPillar reports a pillar that a master sent with errors. The minion keeps the last whole one.
+var ErrPillar = errors.New("the pillar has errors")
+
+// pillar is what the minion holds of one master's pillar, or with failover of all. The minion's mutex guards it.
 type pillar struct {
+	master string
+	// data is the last pillar that had no errors. Until there is one, it is the last that had.
 	data payload.Raw
+	// rules are the restrictions of the last whole pillar, and of each since. Only a whole one lifts any.
+	rules       []payload.Raw
+	unsupported payload.Raw
 	// asked numbers the request, so that a slow answer cannot replace a newer one.
 	asked uint64
 	// signIns had succeeded with that master by then.
@@ -24,45 +30,101 @@ type pillar struct {
 	stale bool
 }
 
-// Pillar returns the pillar as it was last loaded, or nil before that. Each master has
-// its own: in a function it is that of the job's master, elsewhere of the last to connect.
+// problemsIn returns an error for a pillar that is not whole.
+func problemsIn(data payload.Raw) error {
+	if problems := data.Get("_errors"); problems.Truthy() {
+		return fmt.Errorf("%w: %s", ErrPillar, strings.Join(problems.Strings(), "; "))
+	}
+	return nil
+}
+
+// take keeps what is worth keeping of a master's answer, and reports whether the rules have changed.
+func (p *pillar) take(data payload.Raw) bool {
+	whole, old := problemsIn(data) == nil, p.rules
+	if whole || p.data == nil || problemsIn(p.data) != nil {
+		p.data = data
+	}
+	if p.stale = !whole; whole {
+		p.rules = nil
+	}
+	if rules := rulesIn(data); rules.Truthy() && !slices.ContainsFunc(p.rules, func(r payload.Raw) bool { return sameValue(r, rules) }) {
+		p.rules = append(slices.Clip(p.rules), rules)
+	}
+	return !slices.EqualFunc(old, p.rules, sameValue)
+}
+
+// Pillar returns the pillar as it was last loaded, or nil before that. One with errors, which
+// has the key _errors, never replaces a whole one. Each master has its own: in a function
+// it is that of the job's master, elsewhere of the last to connect.
 func (m *Minion) Pillar(ctx context.Context) payload.Raw {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	return m.pillarOf(ctx).data
+}
+
+// pillarOf needs m.mu.
+func (m *Minion) pillarOf(ctx context.Context) *pillar {
 	if s := scopeOf(ctx); s.minion == m {
-		return m.pillars[s.link].data
+		return m.pillars[s.link]
 	}
-	return m.pillars[m.latest].data
+	return m.pillars[m.latest]
 }
 
 // Refresh reads the grains again, reports them to each connected master, and loads its pillar.
+// After an error the last pillar stays in use. If a master did not answer, the minion goes on asking it.
 func (m *Minion) Refresh(ctx context.Context) error {
-	if err := m.changeGrains(ctx, nil); err != nil {
+	if err := m.readGrains(ctx); err != nil {
 		return err
 	}
 	return m.refreshPillars(ctx, true)
 }
 
 func (m *Minion) refreshPillars(ctx context.Context, cleanCache bool) error {
-	first, err := m.master(ctx)
-	if err != nil {
-		return err
-	}
 	m.mu.Lock()
-	for l, p := range m.pillars {
+	for _, p := range m.pillars {
 		p.stale = true
-		m.pillars[l] = p
 	}
 	m.mu.Unlock()
-	errs := make([]error, len(m.links))
-	var all sync.WaitGroup
-	for i, l := range m.links {
-		if l == first || l.Up() {
-			all.Go(func() { errs[i] = m.loadPillar(ctx, l, cleanCache) })
+	return m.withEachMaster(ctx, func(l *uplink.Link) error {
+		err := m.loadPillar(ctx, l, cleanCache)
+		if err != nil && !errors.Is(err, ErrPillar) {
+			m.renewPillar(l)
 		}
+		return err
+	})
+}
+
+// renewPillar asks for the pillar in the background, for as long as the link is up and the retry policy allows.
+func (m *Minion) renewPillar(l *uplink.Link) told {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	s := m.sessions[l]
+	if s.again = s.renewing; s.renewing || s.ctx.Err() != nil {
+		return nil
 	}
-	all.Wait()
-	return errors.Join(errs...)
+	s.renewing = true
+	done := make(told)
+	m.work.run(func() {
+		defer close(done)
+		for loop := m.cfg.Retry.Loop(); ; {
+			err := m.loadPillar(s.ctx, l, false)
+			if err == nil || errors.Is(err, ErrPillar) || s.ctx.Err() != nil {
+				break
+			}
+			m.log.WarnContext(s.ctx, "the last pillar stays in use", "master", l.Addr(), "error", err)
+			if loop.Next(s.ctx, err) != nil {
+				break
+			}
+		}
+		m.mu.Lock()
+		again := s.again
+		s.renewing = false
+		m.mu.Unlock()
+		if again { // the request that has just ended may have had older grains
+			m.renewPillar(l)
+		}
+	})
+	return done
 }
 
 func (m *Minion) loadPillar(ctx context.Context, l *uplink.Link, cleanCache bool) error {
@@ -70,7 +132,7 @@ func (m *Minion) loadPillar(ctx context.Context, l *uplink.Link, cleanCache bool
 	m.pillarsAsked++
 	asked, grains := m.pillarsAsked, m.grains
 	m.mu.Unlock()
-	fields := m.environments(environments{})
+	fields := new(payload.Builder).Raw("pillarenv", textOrNil(m.cfg.PillarEnv)).Raw("saltenv", textOrNil(m.cfg.SaltEnv))
 	if cleanCache {
 		fields.Bool("clean_cache", true)
 	}
@@ -78,124 +140,18 @@ func (m *Minion) loadPillar(ctx context.Context, l *uplink.Link, cleanCache bool
 	if err != nil {
 		return err
 	}
-	if problems := data.Get("_errors"); problems != nil {
-		m.log.WarnContext(ctx, "the pillar is incomplete", "master", l.Addr(), "errors", problems)
-	}
-	fresh := pillar{data: data, asked: asked, signIns: l.Stats().SignIns}
+	signIns, newRules := l.Stats().SignIns, false
 	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.pillars[l].asked < asked {
-		m.pillars[l] = fresh
+	if p := m.pillars[l]; p.asked < asked {
+		p.asked, p.signIns, newRules = asked, signIns, p.take(data)
 	}
-	return nil
-}
-
-type environments struct{ PillarEnv, SaltEnv string }
-
-func (m *Minion) environments(asked environments) *payload.Builder {
-	fields := new(payload.Builder)
-	if env := cmp.Or(asked.PillarEnv, m.cfg.PillarEnv); env != "" {
-		fields.Text("pillarenv", env)
+	m.mu.Unlock()
+	if newRules {
+		m.saveRules(ctx)
 	}
-	if env := cmp.Or(asked.SaltEnv, m.cfg.SaltEnv); env != "" {
-		fields.Text("saltenv", env)
+	m.reportUnsupported(ctx, l)
+	if err = problemsIn(data); err != nil {
+		m.log.WarnContext(ctx, "the pillar is incomplete; the last whole one stays in use, if there is one", "master", l.Addr(), "error", err)
 	}
-	return fields
-}
-
-// compilePillar asks the master, and keeps nothing.
-func (m *Minion) compilePillar(ctx context.Context, envs environments, override payload.Raw) (payload.Raw, error) {
-	l, err := m.master(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return l.Pillar(ctx, m.Grains(), m.environments(envs).Raw("pillar_override", overlay(override)).Bool("snapshot", false).Build())
-}
-
-// pillarIn returns the loaded pillar, unless an environment is named.
-func (m *Minion) pillarIn(ctx context.Context, envs environments) (payload.Raw, error) {
-	if envs == (environments{}) {
-		return m.Pillar(ctx), nil
-	}
-	return m.compilePillar(ctx, envs, nil)
-}
-
-type (
-	pillarGetArgs struct {
-		Key              string `salt:"required"`
-		Default          payload.Raw
-		Merge            bool
-		MergeNestedLists bool
-		Delimiter        string `default:":"`
-		environments
-	}
-	pillarItemsArgs struct {
-		Args   []string `salt:"args"`
-		Pillar payload.Raw
-		environments
-	}
-	pillarItemArgs struct {
-		itemArgs
-		environments
-	}
-	pillarKeysArgs struct {
-		Key       string `salt:"required"`
-		Delimiter string `default:":"`
-	}
-)
-
-func pillarModule() map[string]*function {
-	type rawArgs struct{ Key string }
-	return map[string]*function{
-		"pillar.get":   define("Returns the value at a path such as a:b in the loaded pillar, or a default.", (*Minion).pillarGet),
-		"pillar.items": define("Asks the master for the pillar, and returns it.", (*Minion).pillarItems),
-		"pillar.item":  define("Returns the values at some paths in the loaded pillar.", (*Minion).pillarItem),
-		"pillar.ls": define("Asks the master for the pillar, and lists its keys.", func(m *Minion, ctx context.Context, a pillarItemsArgs) (payload.Raw, error) {
-			data, err := m.pillarItems(ctx, a)
-			return keys(data), err
-		}),
-		"pillar.raw": simple("Returns the loaded pillar, or one of its entries.", func(m *Minion, ctx context.Context, a rawArgs) payload.Raw {
-			if a.Key == "" {
-				return m.Pillar(ctx)
-			}
-			if value := m.Pillar(ctx).Get(a.Key); value != nil {
-				return value
-			}
-			return overlay()
-		}),
-		"pillar.keys": define("Lists the keys of the map at a path.", func(m *Minion, ctx context.Context, a pillarKeysArgs) (payload.Raw, error) {
-			value := target.Lookup(m.Pillar(ctx), a.Key, a.Delimiter)
-			if value.Kind() != payload.KindMap {
-				return nil, fmt.Errorf("the pillar has no map at %s", a.Key)
-			}
-			return keys(value), nil
-		}),
-	}
-}
-
-func (m *Minion) pillarGet(ctx context.Context, a pillarGetArgs) (payload.Raw, error) {
-	data, err := m.pillarIn(ctx, a.environments)
-	value := target.Lookup(data, a.Key, a.Delimiter)
-	switch kind := value.Kind(); {
-	case value == nil:
-		return orText(a.Default, ""), err
-	case !a.Merge || kind != a.Default.Kind() || kind != payload.KindMap && kind != payload.KindList:
-		return value, err
-	}
-	inMap := func(v payload.Raw) *saltyaml.Node { return saltyaml.FromRaw(new(payload.Builder).Raw("", v).Build()) }
-	merged := inMap(a.Default)
-	merged.Merge(inMap(value), a.MergeNestedLists || value.Kind() == payload.KindList)
-	return merged.Get("").Raw(), err
-}
-
-func (m *Minion) pillarItems(ctx context.Context, a pillarItemsArgs) (payload.Raw, error) {
-	if len(a.Args) > 0 {
-		return m.pillarItem(ctx, pillarItemArgs{itemArgs{Args: a.Args, Delimiter: target.DefaultDelimiter}, a.environments})
-	}
-	return m.compilePillar(ctx, a.environments, a.Pillar)
-}
-
-func (m *Minion) pillarItem(ctx context.Context, a pillarItemArgs) (payload.Raw, error) {
-	data, err := m.pillarIn(ctx, a.environments)
-	return a.from(data), err
+	return err
 }

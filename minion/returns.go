@@ -1,6 +1,7 @@
 package minion
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -61,9 +62,9 @@ func (m *Minion) deliver(t *task, o outcome) {
 	if err != nil {
 		m.log.ErrorContext(t.ctx, "return lost", "jid", t.JID, "function", t.Calls[0].Fun, "bytes", size, "error", err)
 	}
-	if m.cfg.Hooks.OnReturn != nil {
+	if f := m.cfg.Hooks.OnReturn; f != nil {
 		r, _ := job.ParseReturn(load)
-		m.cfg.Hooks.OnReturn(m.running, r, err)
+		m.onReturn.post("Hooks.OnReturn", size, func(ctx context.Context) { f(ctx, r, err) })
 	}
 	if errors.Is(err, ErrOverflow) {
 		// Notices may pass the bound by a little. Beyond that, the report above is all that is left.

@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/internal/relay"
@@ -24,6 +25,7 @@ import (
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/salttest"
 	"github.com/saltwire/saltwire/transport"
 	"github.com/saltwire/saltwire/transport/tcp"
 	"github.com/saltwire/saltwire/transport/ws"
@@ -245,5 +247,37 @@ func (r *rig) expect(got any, want string) {
 	r.Helper()
 	if text := fmt.Sprint(got); !strings.HasPrefix(text, strings.TrimSuffix(want, "...")) || !strings.HasSuffix(want, "...") && text != want {
 		r.Errorf("got %.400s\nwant %s", text, want)
+	}
+}
+
+// fleet has the minion "m" in real time, for tests that touch the host.
+type fleet struct {
+	*salttest.Fleet
+	t *testing.T
+}
+
+func newFleet(t *testing.T, adjust func(*minion.Config)) fleet {
+	return fleet{salttest.Config{Minion: adjust}.New(t, "m"), t}
+}
+
+func (f fleet) start(fun string, words ...string) *client.Run {
+	args, kwargs := job.ParseWords(words)
+	return must(f.Client.Start(f.t.Context(), job.Request{Target: target.List("m"), Fun: fun, Args: args, Kwargs: kwargs}))
+}
+
+func (f fleet) run(fun string, words ...string) job.Return {
+	for r, err := range client.Results[payload.Raw](f.t.Context(), f.start(fun, words...)) {
+		return must(r, err).Return
+	}
+	return job.Return{}
+}
+
+// await polls in real time.
+func (f fleet) await(what string, holds func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(time.Minute); !holds(); time.Sleep(5 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.t.Fatal("waited in vain for " + what)
+		}
 	}
 }

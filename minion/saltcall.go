@@ -2,8 +2,8 @@ package minion
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	_ "embed" // for the executor
 	"fmt"
 	"os"
 	"os/exec"
@@ -18,80 +18,106 @@ import (
 // maxSaltCalls bounds the runs of salt-call at once, as each takes about 100 MiB.
 const maxSaltCalls = 4
 
+//go:embed saltcall.py
+var executor []byte
+
+// saltRequest is what the executor reads.
+type saltRequest struct {
+	File    string
+	Job     payload.Raw
+	Filters []commandFilter
+	// Args are for a job, and Positional and Keywords for the mine.
+	Args       payload.Raw
+	Mining     bool
+	Positional payload.Raw
+	Keywords   payload.Raw
+}
+
 // SaltCall returns a [Config.Fallback] that hands a call to Salt's salt-call program,
 // so that the minion has all of Salt's functions, state.apply among them, and costs
 // nothing while they are not in use. The folder has Salt's configuration for this same
 // minion. Four calls run at once; more wait.
 //
-// Arguments go through standard input, where other users cannot see them. Results come
-// back as JSON, so the keys of their maps are text.
+// The function gets the job's own jid and fields, and values keep their types both ways.
+// Arguments go through standard input, where other users cannot see them.
 func SaltCall(program, configDir string) Handler {
 	turns := make(gate.Gate, maxSaltCalls)
 	return func(ctx context.Context, call job.Call) (any, error) {
-		words, err := callWords(call)
-		if err != nil {
-			return nil, err
+		if _, _, isName := job.SplitKeyword(call.Fun + "=x"); !isName || strings.Contains(call.Fun, "=") {
+			return nil, ErrUnknownFunction
 		}
 		if turns.Enter(ctx) != nil {
 			return nil, context.Cause(ctx)
 		}
 		defer turns.Leave()
-		return runSaltCall(ctx, program, configDir, words)
-	}
-}
-
-// callWords writes a call as lines that salt-call reads back as the same values.
-func callWords(call job.Call) ([]string, error) {
-	if _, _, isName := job.SplitKeyword(call.Fun + "=x"); !isName || strings.Contains(call.Fun, "=") {
-		return nil, ErrUnknownFunction
-	}
-	positional, keywords := call.Split()
-	words := []string{call.Fun}
-	for _, value := range positional {
-		words = append(words, flowYAML(value))
-	}
-	for _, keyword := range keywords {
-		if name, _, _ := job.SplitKeyword(keyword.Name + "=x"); name == "" || name != keyword.Name {
-			return nil, fmt.Errorf("salt-call cannot be given the keyword %q", keyword.Name)
+		request, err := newSaltRequest(ctx, call)
+		if err != nil {
+			return nil, err
 		}
-		words = append(words, keyword.Name+"="+flowYAML(keyword.Value))
+		return runSaltCall(ctx, program, configDir, call.Fun, request)
 	}
-	return words, nil
 }
 
-func runSaltCall(ctx context.Context, program, configDir string, words []string) (any, error) {
-	// Functions may print, so the result gets a file of its own.
+func newSaltRequest(ctx context.Context, call job.Call) (r saltRequest, err error) {
+	s := scopeOf(ctx)
+	if r.Job, r.Mining = jobFields(ctx), s.mining; s.mining {
+		positional, keywords := split(ctx, call)
+		var named payload.Builder
+		for _, keyword := range keywords {
+			named.Raw(keyword.Name, keyword.Value)
+		}
+		r.Positional, r.Keywords = payload.List(positional...), named.Build()
+	} else if r.Args = call.Args; r.Args.IsNil() {
+		r.Args = payload.List()
+	}
+	if s.minion != nil && isCommand(call.Fun) {
+		r.Filters, err = s.minion.commandFilters(ctx)
+	}
+	return r, err
+}
+
+func runSaltCall(ctx context.Context, program, configDir, fun string, request saltRequest) (any, error) {
 	dir, err := os.MkdirTemp("", "salt-call")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(dir)
-	file := filepath.Join(dir, "return")
-	// Salt forgets the options on its command line once it has read those on its input.
-	options := []string{"--config-dir=" + configDir, "--out=json", "--out-file=" + file, "--metadata", "--no-return-event", "--log-level=quiet", "--"}
-	cmd := exec.CommandContext(ctx, program, "--args-stdin")
-	cmd.Stdin = strings.NewReader(strings.Join(append(options, words...), "\n") + "\n")
-	_, stderr, err := runProgram(cmd, false)
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
+	request.File = filepath.Join(dir, "outcome")
+	input, err := payload.Marshal(request)
+	if err == nil {
+		err = os.Mkdir(filepath.Join(dir, "executors"), 0o700)
+	}
+	if err == nil {
+		err = os.WriteFile(filepath.Join(dir, "executors", "saltwire.py"), executor, 0o600)
+	}
+	if err != nil {
 		return nil, err
 	}
-	text, _ := os.ReadFile(file)
-	if len(text) == 0 {
-		complaint := string(bytes.TrimSpace(stderr))
-		if strings.Contains(complaint, "'"+words[0]+"' is not available.") && !strings.Contains(complaint, "Possible reasons") {
+	cmd := exec.Command(program, "--config-dir="+configDir, "--module-dirs="+dir, "--module-executors=[saltwire]",
+		"--out=json", "--no-return-event", "--log-level=quiet", "--", fun)
+	printed, _, err := runProgram(ctx, cmd, input, true)
+	if err != nil {
+		return nil, err
+	}
+	data, err := os.ReadFile(request.File)
+	if err != nil {
+		complaint := string(bytes.TrimSpace(printed))
+		if strings.Contains(complaint, "'"+fun+"' is not available.") && !strings.Contains(complaint, "Possible reasons") {
 			return nil, ErrUnknownFunction
 		}
-		return nil, fmt.Errorf("salt-call ended with %s: %s", cmd.ProcessState, complaint)
+		return nil, fmt.Errorf("salt-call ended with %s, and gave no result: %s", cmd.ProcessState, complaint)
 	}
-	printed, err := payload.FromJSON(text)
+	outcome, err := payload.Parse(data)
 	if err != nil {
 		return nil, fmt.Errorf("the result of salt-call: %w", err)
 	}
-	ret := printed.Get("local")
-	retcode, ran := ret.Get("retcode").Int()
-	if !ran {
+	if text, failed := outcome.Get("error").Text(); failed {
+		return nil, worded(text)
+	}
+	retcode, isNumber := outcome.Get("retcode").Int()
+	if !isNumber && outcome.Get("retcode").Truthy() {
 		retcode = 1
 	}
-	out, _ := ret.Get("out").Text()
-	return Result{Value: ret.Get("return"), Retcode: int(retcode), Out: out}, nil
+	out, _ := outcome.Get("out").Text()
+	return Result{Value: outcome.Get("value"), Retcode: int(retcode), Out: out}, nil
 }

@@ -4,27 +4,32 @@ package minion
 
 import (
 	"cmp"
-	"context"
 	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
+	"syscall"
 )
 
 func defaultShell() string { return cmp.Or(os.Getenv("COMSPEC"), "cmd.exe") }
 
-func shellCommand(ctx context.Context, shell, command string) *exec.Cmd {
-	return exec.CommandContext(ctx, cmp.Or(shell, defaultShell()), "/c", command)
+func isShell(name string) bool {
+	_, err := exec.LookPath(name)
+	return err == nil
 }
 
-// killWithChildren does nothing where there are no process groups: only the program itself is ended.
-func killWithChildren(*exec.Cmd) {}
+func shellCommand(shell, command string) *exec.Cmd { return exec.Command(shell, "/c", command) }
+
+func inOwnGroup(*exec.Cmd) {}
+
+// signalAll kills the program alone, where there are neither signals nor process groups.
+func signalAll(program *os.Process, _ syscall.Signal) { _ = program.Kill() }
 
 func exitCode(state *os.ProcessState) int { return state.ExitCode() }
 
 func copyOwner(*os.File, fs.FileInfo) error { return nil }
 
 func kernelGrains() map[string]any {
-	return map[string]any{"kernel": capitalize(runtime.GOOS), "cpuarch": strings.ToUpper(runtime.GOARCH)}
+	return map[string]any{"kernel": strings.ToUpper(runtime.GOOS[:1]) + runtime.GOOS[1:], "cpuarch": strings.ToUpper(runtime.GOARCH)}
 }

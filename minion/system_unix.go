@@ -3,11 +3,13 @@
 package minion
 
 import (
+	"bytes"
 	"cmp"
-	"context"
 	"io/fs"
 	"os"
 	"os/exec"
+	"strconv"
+	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,14 +17,43 @@ import (
 
 func defaultShell() string { return cmp.Or(os.Getenv("SHELL"), "/bin/sh") }
 
-func shellCommand(ctx context.Context, shell, command string) *exec.Cmd {
-	return exec.CommandContext(ctx, cmp.Or(shell, defaultShell()), "-c", command)
+// isShell wants a path, as Salt does not look for a shell.
+func isShell(path string) bool {
+	_, err := exec.LookPath(path)
+	return err == nil && strings.HasPrefix(path, "/")
 }
 
-// killWithChildren makes the end of the command's context end its whole process group.
-func killWithChildren(cmd *exec.Cmd) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+func shellCommand(shell, command string) *exec.Cmd { return exec.Command(shell, "-c", command) }
+
+func inOwnGroup(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+
+// signalAll reaches a program's group and, where /proc shows them, the descendants that have left it.
+func signalAll(program *os.Process, signal syscall.Signal) {
+	type process struct{ id, group int }
+	children := map[int][]process{}
+	entries, _ := os.ReadDir("/proc")
+	for _, entry := range entries {
+		id, err := strconv.Atoi(entry.Name())
+		if err != nil {
+			continue
+		}
+		stat, _ := os.ReadFile("/proc/" + entry.Name() + "/stat")
+		// After the name in brackets come the state, the parent and the group.
+		if fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:])); len(fields) > 2 {
+			parent, _ := strconv.Atoi(fields[1])
+			group, _ := strconv.Atoi(fields[2])
+			children[parent] = append(children[parent], process{id, group})
+		}
+	}
+	_ = syscall.Kill(-program.Pid, signal)
+	for family := []process{{program.Pid, program.Pid}}; len(family) > 0; family = family[1:] {
+		next := family[0]
+		if next.group != program.Pid {
+			_ = syscall.Kill(next.id, signal)
+		}
+		family = append(family, children[next.id]...)
+		delete(children, next.id)
+	}
 }
 
 // exitCode is the negated signal for a program that one has ended, as in Python.

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -13,8 +14,6 @@ import (
 	"github.com/saltwire/saltwire/internal/saltlab"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
-	"github.com/saltwire/saltwire/minion"
-	"github.com/saltwire/saltwire/payload"
 )
 
 // twins are a real minion and ours, with one configuration, under one real master.
@@ -27,26 +26,47 @@ type twins struct {
 func TestMinionBesideARealOne(t *testing.T) {
 	t.Parallel()
 	lab := saltlab.NewMaster(t, saltlab.Latest, saltlab.Options{
-		"file_recv": true, "worker_threads": 3, "peer": saltlab.Options{".*": []string{"test.*"}}, "peer_run": saltlab.Options{".*": []string{"test.arg"}},
+		"state_events": true, "file_recv": true, "worker_threads": 3, "peer": saltlab.Options{".*": []string{"test.*"}}, "peer_run": saltlab.Options{".*": []string{"test.arg"}},
 	})
+	lab.Configure(saltlab.Options{"pillar_roots": saltlab.Options{"base": []string{lab.PillarDir}, "dev": []string{lab.PillarDir + "/dev"}}})
 	saltlab.WriteFiles(t, lab.PillarDir, map[string]string{
-		"top.sls": "base: {'*': [a]}", "a.sls": "{app: {ports: [80, 443], name: é, 5: five}, mine_functions: {hello: {mine_function: test.echo, text: hi}}}",
+		"dev/top.sls": "dev: {'*': [b]}", "dev/b.sls": "{db: dev, only_dev: 1}", "top.sls": "base: {'*': [a]}", "a.sls": `
+app: {ports: [80, 443], name: é, 5: five, deep: {list: [1]}}
+db: prod
+cmd_blacklist_glob: ['*forbidden*']
+cmd_whitelist_glob: ['*']
+mine_functions:
+  hello: {mine_function: test.echo, text: hi}
+  secret: [{mine_function: test.echo}, word, {allow_tgt: 'id:real', allow_tgt_type: grain}]
+  plain: [{mine_function: cmd.run}, 'echo a | tr a b']
+  words: [{mine_function: test.arg}, 'a=1', {b: 2, c: 3}]`,
 	})
 	saltlab.WriteFiles(t, lab.StatesDir, map[string]string{
-		"dir/a.txt": "alpha\n", "big": strings.Repeat("0123456789", 150_000), "empty": "",
+		"dir/a.txt": "alpha\n", "big": strings.Repeat("0123456789", 150_000), "empty": "", "crlf": "a\r\nb\r", "latin1": "caf\xe9",
 		"fails.sls": "{{ pillar.word }}: test.fail_without_changes",
 	})
 	options := saltlab.Options{"multifunc_ordered": true, "grains": saltlab.Options{"roles": []string{"web", "db"}, "site": saltlab.Options{"rack": 4}}}
 	w := twins{lab: lab, real: lab.NewMinion(saltlab.Latest, "real", options), ours: lab.NewMinion(saltlab.Latest, "ours", options)}
+	for _, node := range []*saltlab.Node{w.real, w.ours} {
+		saltlab.WriteFiles(t, node.Dir, map[string]string{"grains": "{flat: {a: 1, b: 2}, tree: {b: {c: 2, d: 3}}, list: [1], word: w, gone: 1}"})
+	}
 	startAll(lab.Node, w.real)
 	runMinion(t, w.ours).await(t)
 	w.console = openConsole(t, lab)
 	lab.AwaitMinions("real")
 	t.Run("functions", w.compareFunctions)
 	t.Run("grains", w.compareGrains)
+	t.Run("cases", w.compareCases)
+	t.Run("mine", w.compareMines)
+	t.Run("arguments", w.compareArguments)
+	t.Run("options", w.compareOptions)
 	t.Run("files", w.checkFiles)
+	t.Run("links", w.compareLinks)
+	t.Run("term_job", w.compareTermination)
 	t.Run("salt command", w.checkLongJob)
-	t.Run("salt-call", w.checkHandOver)
+	for _, release := range saltlab.Supported() {
+		t.Run("salt-call of "+release, func(t *testing.T) { w.checkHandOver(t, release) })
+	}
 }
 
 func (w twins) both(t *testing.T, r job.Request) (theirs, ours job.Return) {
@@ -163,6 +183,12 @@ func (w twins) compareGrains(t *testing.T) {
 			t.Errorf("%s is %s, and Salt's is %s", name, value, want)
 		}
 	}
+	// A grain that ours lacks must not pass for one that is not set.
+	for key := range theirs.Value.Fields() {
+		if name, _ := key.Text(); ours.Value.Get(name) == nil {
+			w.wantDeclined(t, "key", "grains.get", name)
+		}
+	}
 	for name := range strings.FieldsSeq("os os_family osfinger osrelease osarch kernel cpuarch fqdn ipv4 ip_interfaces num_cpus mem_total saltversioninfo master") {
 		if ours.Value.Get(name) == nil {
 			t.Errorf("%s is missing", name)
@@ -182,33 +208,45 @@ func (w twins) checkFiles(t *testing.T) {
 	}
 }
 
+func (w twins) compareLinks(t *testing.T) {
+	for _, id := range []string{"real", "ours"} {
+		dir := t.TempDir()
+		saltlab.WriteFiles(t, dir, map[string]string{"one": "the old and longer text"})
+		if err := errors.Join(os.Link(dir+"/one", dir+"/two"), os.Symlink("behind", dir+"/dangling")); err != nil {
+			t.Fatal(err)
+		}
+		w.runAll(t, id, trials(t, "cp.get_file|salt://dir/a.txt|"+dir+"/one\ncp.get_file|salt://dir/a.txt|"+dir+"/dangling"))
+		for _, name := range []string{"one", "two", "behind"} {
+			if text, err := os.ReadFile(filepath.Join(dir, name)); string(text) != "alpha\n" {
+				t.Errorf("%s: %s has %q, %v", id, name, text, err)
+			}
+		}
+	}
+}
+
+func (w twins) compareTermination(t *testing.T) {
+	for _, id := range []string{"real", "ours"} {
+		dir := t.TempDir()
+		exists := func(name string) func() bool {
+			return func() bool { _, err := os.Stat(filepath.Join(dir, name)); return err == nil }
+		}
+		command := "trap 'touch trapped; exit' TERM; sleep 100 & touch begun; wait"
+		receipt, err := w.Client.Publish(t.Context(), job.Request{Target: target.List(id), Fun: "cmd.run", Args: []any{command, dir}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		saltlab.Await(t, "the command", exists("begun"))
+		if report, _ := w.value(t, id, "saltutil.term_job", receipt.JID).Text(); !strings.HasPrefix(report, "Signal 15 sent to job "+receipt.JID) {
+			t.Errorf("%s: %s", id, report)
+		}
+		saltlab.Await(t, "the trap of "+id, exists("trapped"))
+	}
+}
+
 func (w twins) checkLongJob(t *testing.T) {
 	t.Parallel()
 	var answers map[string]any
 	if w.lab.For(t).RunJSON(&answers, "salt", "ours", "test.sleep", "7", "-t", "1"); answers["ours"] != true {
 		t.Errorf("a job longer than the timeout: %v", answers)
-	}
-}
-
-func (w twins) checkHandOver(t *testing.T) {
-	t.Parallel()
-	node := w.lab.NewMinionFor(t, saltlab.Latest, "full", saltlab.Options{
-		"saltwire": saltlab.Options{"salt_call": filepath.Join(saltlab.Bin(t, saltlab.Latest), "salt-call")},
-	})
-	runMinion(t, node, func(cfg *minion.Config) { cfg.HostAccess = false }).await(t)
-	run := func(fun string, kwargs any, args ...any) job.Return {
-		return w.gather(t, job.Request{Target: target.List("full"), Fun: fun, Args: args, Kwargs: kwargs}, "full")["full"]
-	}
-	r := run("state.apply", map[string]any{"pillar": map[string]string{"word": "w"}}, "fails")
-	if r.Retcode != 2 || r.Out != "highstate" || r.Value.Get("test_|-w_|-w_|-fail_without_changes") == nil {
-		t.Errorf("state.apply: %s", r.Raw)
-	}
-	odd := []any{"12", "--local", "a\n#b é\\", "", nil, 1000.0, payload.Map{{Key: 5, Value: "yes"}}}
-	want := `{"args":"('12', '--local', 'a\\n#b é\\\\', '', None, 1000.0, {5: 'yes'})"`
-	if got := run("test.arg_repr", nil, odd...).Value.String(); !strings.HasPrefix(got, want) {
-		t.Errorf("arguments: %s, want %s", got, want)
-	}
-	if r := run("no.such", nil); r.Success || r.Value.String() != `"'no.such' is not available."` {
-		t.Errorf("a missing function: %s", r.Raw)
 	}
 }

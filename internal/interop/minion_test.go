@@ -5,6 +5,7 @@ package interop
 import (
 	"context"
 	"encoding/json"
+	"os"
 	"slices"
 	"testing"
 	"time"
@@ -63,6 +64,9 @@ func withPatience(t *testing.T) context.Context {
 	t.Cleanup(cancel)
 	return ctx
 }
+
+// soak says that the long form of a test is wanted.
+func soak() bool { return os.Getenv("SALTWIRE_SOAK") != "" }
 
 // console runs jobs on a lab's master, without the start-up time of the salt command.
 type console struct {

@@ -21,14 +21,12 @@ func uplinkOptions() []Option {
 // minionOptions are those of the minion's file.
 func minionOptions() []Option {
 	return slices.Concat(
-		honoured(`append_minionid_config_dirs master_failback master_failback_interval autosign_grains grains
-			saltenv environment pillarenv pillarenv_from_saltenv mine_functions mine_interval mine_enabled
-			process_count_max minion_jid_queue_hwm multifunc_ordered
+		honoured(`append_minionid_config_dirs master_failback master_failback_interval autosign_grains grains nodegroups
+			saltenv environment pillarenv pillarenv_from_saltenv pillar_merge_lists pillar_raise_on_missing mine_functions mine_interval mine_enabled
+			cmd_blacklist_glob cmd_whitelist_glob cmd_safe process_count_max minion_jid_queue_hwm multifunc_ordered
 			start_event_grains enable_legacy_startup_events ping_interval`),
 
 		refusedIf(hasOwnEntries, "beacons are Python modules; fire events from your own program", "beacons"),
-		refused("the built-in functions lack it", "cmd_blacklist_glob cmd_whitelist_glob pillar_merge_lists pillar_raise_on_missing"),
-		harmless("jobs do not depend on it", "cmd_safe"),
 		refused("states are not run", "startup_states"),
 		refusedIf(otherThan("remote"), "a minion always works for a master", "file_client"),
 		refused("a minion always works for a master", "local"),
