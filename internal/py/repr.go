@@ -71,6 +71,10 @@ func (w *Walk) appendRepr(b []byte, v Value) []byte {
 		return append(b, ')')
 	case *Dict:
 		return w.appendDict(b, v)
+	case *View:
+		if !v.Dict.Ordered {
+			return append(w.appendRepr(append(append(b, v.TypeName()...), '('), &List{Collect(v)}), ')')
+		}
 	case *Undefined:
 		return append(b, "Undefined"...)
 	case Printable:
