@@ -26,8 +26,10 @@ var ErrTooCostly = errors.New("the pattern takes too long to match")
 
 // Regexp is a regular expression in Python's syntax. It is safe for concurrent use.
 type Regexp struct {
-	start engines
-	whole func() (engines, error)
+	start  engines
+	whole  func() (engines, error)
+	groups int
+	names  map[string]int
 }
 
 // engines holds one expression twice. Go's engine is faster and takes linear
@@ -51,7 +53,8 @@ func compileRegexp(pattern, anchor string) (*Regexp, error) {
 		return nil, fmt.Errorf("regular expression of %d bytes is over the limit of %d", len(pattern), maxRegexp)
 	}
 	var start engines
-	body, err := translate(pattern)
+	t := translator{rest: pattern, names: map[string]int{}}
+	body, err := t.translate()
 	if err == nil {
 		start, err = compile(anchor + body)
 	}
@@ -59,7 +62,7 @@ func compileRegexp(pattern, anchor string) (*Regexp, error) {
 		return nil, fmt.Errorf("regular expression %.200q: %w", pattern, err)
 	}
 	whole := sync.OnceValues(func() (engines, error) { return compile(`\A` + body + `\z`) })
-	return &Regexp{start: start, whole: whole}, nil
+	return &Regexp{start: start, whole: whole, groups: t.groups, names: t.names}, nil
 }
 
 func compile(expr string) (engines, error) {
@@ -127,18 +130,22 @@ func (e engines) match(s string) (bool, error) {
 	if e.linear != nil && printableASCII(s) {
 		return e.linear.MatchString(s), nil
 	}
-	re := e.backtracking
-	if len(s) > e.short {
-		var err error
-		if re, err = e.timed(); err != nil {
-			return false, ErrTooCostly
-		}
+	re, err := e.backtracker(s)
+	if err != nil {
+		return false, ErrTooCostly
 	}
 	ok, err := re.MatchString(s)
 	if err != nil {
 		return false, ErrTooCostly
 	}
 	return ok, nil
+}
+
+func (e engines) backtracker(s string) (*regexp2.Regexp, error) {
+	if len(s) > e.short {
+		return e.timed()
+	}
+	return e.backtracking, nil
 }
 
 func printableASCII(s string) bool {

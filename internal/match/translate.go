@@ -38,8 +38,7 @@ type translator struct {
 }
 
 // translate returns the pattern as one group.
-func translate(pattern string) (string, error) {
-	t := translator{rest: pattern, names: map[string]int{}}
+func (t *translator) translate() (string, error) {
 	var letters strings.Builder
 	for m := t.take(globalFlags); m != nil; m = t.take(globalFlags) {
 		letters.WriteString(m[1])

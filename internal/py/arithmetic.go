@@ -98,7 +98,7 @@ func withItems(like Value, items []Value) Value {
 	if _, ok := like.(*Tuple); ok {
 		return &Tuple{Items: items}
 	}
-	return &List{items}
+	return &List{Items: items}
 }
 
 func repeat(v, count Value) Value {

@@ -21,6 +21,7 @@ type Dict struct {
 	removed int
 	// changes counts the keys that have come and gone.
 	changes int
+	changed *bool
 }
 
 type entry struct {
@@ -79,6 +80,7 @@ func (d *Dict) Has(key Value) bool { return d.find(key, hashKey(key)) >= 0 }
 // Set replaces the value under a key in its place, or adds it at the end. It reports whether the key is new.
 func (d *Dict) Set(key, value Value) bool {
 	hash := hashKey(key)
+	note(d.changed)
 	if i := d.find(key, hash); i >= 0 {
 		d.entries[i].value = value
 		return false
@@ -126,6 +128,7 @@ func (d *Dict) Delete(key Value) (Value, bool) {
 	}
 	value := d.entries[i].value
 	d.entries[i] = entry{}
+	note(d.changed)
 	d.changes++
 	if d.removed++; d.removed > scanned && d.removed > d.Len() {
 		d.rebuild(d.Len())
@@ -134,7 +137,10 @@ func (d *Dict) Delete(key Value) (Value, bool) {
 }
 
 // Clear removes all keys.
-func (d *Dict) Clear() { *d = Dict{Ordered: d.Ordered, changes: d.changes + d.Len()} }
+func (d *Dict) Clear() {
+	note(d.changed)
+	*d = Dict{Ordered: d.Ordered, changes: d.changes + d.Len(), changed: d.changed}
+}
 
 // All yields the keys and values in order. Meanwhile values may be replaced, but no key may come or go.
 func (d *Dict) All() iter.Seq2[Value, Value] {

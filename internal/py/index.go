@@ -112,7 +112,7 @@ func Slice(v, start, stop, step Value) Value {
 	case Bytes:
 		return Bytes(pick([]byte(v), start, stop, step))
 	case *List:
-		return &List{pick(v.Items, start, stop, step)}
+		return &List{Items: pick(v.Items, start, stop, step)}
 	case *Tuple:
 		return &Tuple{Items: pick(v.Items, start, stop, step)}
 	case Range:

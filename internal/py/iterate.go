@@ -271,7 +271,7 @@ func Reversed(v Value) *Iterator {
 		return Reversed(&View{v, "keys"})
 	case *View:
 		before := v.Dict.Copy()
-		next := Reversed(&List{Collect(v)}).Next
+		next := Reversed(&List{Items: Collect(v)}).Next
 		return &Iterator{func() (Value, bool) {
 			if !slices.Equal(before.entries, v.Dict.entries) {
 				panic(Decline("changing a dict within a loop over it in reverse"))
@@ -283,9 +283,9 @@ func Reversed(v Value) *Iterator {
 		for i, item := range items {
 			items[i] = Markup(Str(item))
 		}
-		return Reversed(&List{items})
+		return Reversed(&List{Items: items})
 	case string, Bytes, *Tuple, Range, *Undefined:
-		return Reversed(&List{Collect(v)})
+		return Reversed(&List{Items: Collect(v)})
 	}
 	Known(v)
 	return nil

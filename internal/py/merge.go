@@ -4,8 +4,15 @@ import "slices"
 
 // DeepCopy is Python's copy.deepcopy: what is shared within v is shared within the copy.
 func DeepCopy[T Value](v T) T {
-	c, _ := (&copier{copies: map[Value]Value{}}).copy(v).(T)
-	return c
+	copied, _ := SizedCopy(v)
+	return copied
+}
+
+// SizedCopy is DeepCopy that also returns about how many bytes it has taken.
+func SizedCopy[T Value](v T) (T, int) {
+	c := copier{copies: map[Value]Value{}}
+	copied, _ := c.copy(v).(T)
+	return copied, 32 * c.visits
 }
 
 type copier struct {
@@ -37,7 +44,7 @@ func (c *copier) copy(v Value) Value {
 		c.Leave()
 		return d
 	case *List:
-		l := &List{slices.Clone(v.Items)}
+		l := &List{Items: slices.Clone(v.Items)}
 		c.copies[v] = l
 		c.copyItems(l.Items)
 		return l
@@ -58,6 +65,29 @@ func (c *copier) copyItems(items []Value) {
 		items[i] = c.copy(item)
 	}
 	c.Leave()
+}
+
+// Watch has a flag set by any later change to a list or dict within v, which must be a tree. It returns v.
+func Watch[T Value](v T, changed *bool) T {
+	switch v := Value(v).(type) {
+	case *List:
+		v.changed = changed
+		for _, item := range v.Items {
+			Watch(item, changed)
+		}
+	case *Dict:
+		v.changed = changed
+		for _, value := range v.All() {
+			Watch(value, changed)
+		}
+	}
+	return v
+}
+
+func note(changed *bool) {
+	if changed != nil {
+		*changed = true
+	}
 }
 
 // Merge is Salt's dictupdate.update: it merges from into d, deeply, and d then shares parts of

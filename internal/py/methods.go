@@ -126,6 +126,9 @@ func findMethod(self Value, name string, a Args) Value {
 }
 
 func (l *List) call(name string, a Args) Value {
+	if name != "copy" {
+		note(l.changed)
+	}
 	switch n := len(l.Items); name {
 	case "append":
 		l.Items = append(l.Items, a.Only(1, 1)[0])
@@ -165,7 +168,7 @@ func (l *List) call(name string, a Args) Value {
 		l.Items = nil
 	default:
 		a.Only(0, 0)
-		return &List{slices.Clone(l.Items)}
+		return &List{Items: slices.Clone(l.Items)}
 	}
 	CheckItems(len(l.Items))
 	return nil

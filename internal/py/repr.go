@@ -73,7 +73,7 @@ func (w *Walk) appendRepr(b []byte, v Value) []byte {
 		return w.appendDict(b, v)
 	case *View:
 		if !v.Dict.Ordered {
-			return append(w.appendRepr(append(append(b, v.TypeName()...), '('), &List{Collect(v)}), ')')
+			return append(w.appendRepr(append(append(b, v.TypeName()...), '('), &List{Items: Collect(v)}), ')')
 		}
 	case *Undefined:
 		return append(b, "Undefined"...)

@@ -88,10 +88,10 @@ func NeedFlag(v Value) bool {
 
 func splitMethod(self Value, name string, a Args) Value {
 	if name == "splitlines" {
-		return &List{likeEach(self, Lines(Str(self), NeedFlag(a.Bind("keepends", false)[0]))...)}
+		return &List{Items: likeEach(self, Lines(Str(self), NeedFlag(a.Bind("keepends", false)[0]))...)}
 	}
 	p := a.Bind("sep", nil, "maxsplit", int64(-1))
-	return &List{likeEach(self, split(Str(self), p[0], NeedInt(p[1]), name == "rsplit")...)}
+	return &List{Items: likeEach(self, split(Str(self), p[0], NeedInt(p[1]), name == "rsplit")...)}
 }
 
 func partitionMethod(self Value, name string, a Args) Value {
@@ -208,7 +208,7 @@ func classMethod(self Value, name string, a Args) Value {
 func editMethod(self Value, name string, a Args) Value {
 	switch s := Str(self); name {
 	case "join":
-		return Like(self, JoinText(s, &List{Collect(a.Only(1, 1)[0])}, func(v Value) string { return argumentOf(self, v) }))
+		return Like(self, JoinText(s, &List{Items: Collect(a.Only(1, 1)[0])}, func(v Value) string { return argumentOf(self, v) }))
 	case "removeprefix":
 		return Like(self, strings.TrimPrefix(s, NeedText(positional(a).Only(1, 1)[0])))
 	case "removesuffix":

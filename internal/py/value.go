@@ -15,10 +15,13 @@ type Bytes string
 type Markup string
 
 // List is Python's list.
-type List struct{ Items []Value }
+type List struct {
+	Items   []Value
+	changed *bool
+}
 
 // NewList returns a list that takes over items.
-func NewList(items ...Value) *List { return &List{items} }
+func NewList(items ...Value) *List { return &List{Items: items} }
 
 // Texts returns a list of strings.
 func Texts(texts []string) *List {
@@ -26,7 +29,7 @@ func Texts(texts []string) *List {
 	for i, text := range texts {
 		items[i] = text
 	}
-	return &List{items}
+	return &List{Items: items}
 }
 
 // Tuple is Python's tuple.

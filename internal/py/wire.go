@@ -53,7 +53,7 @@ func fromRaw(raw payload.Raw, depth int) Value {
 		for item := range raw.Items() {
 			items = append(items, fromRaw(item, depth+1))
 		}
-		return &List{items}
+		return &List{Items: items}
 	case payload.KindMap:
 		d := new(Dict)
 		d.Grow(raw.Len())
