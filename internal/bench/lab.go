@@ -5,7 +5,6 @@ package main
 import (
 	"context"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"syscall"
@@ -41,7 +40,7 @@ func (l *lab) check(err error) {
 
 func (l *lab) report(w work, value float64) { l.results.add(w, l.subject, value) }
 
-// release is the Salt that the subject is, or that ours takes its templates to.
+// release is the Salt that the subject is, or whose files ours runs on.
 func (l *lab) release() string {
 	if l.subject == ours {
 		return saltlab.Latest
@@ -60,7 +59,6 @@ func (l *lab) program(name string) string {
 // newMaster configures the subject's master with Salt's defaults: five workers, the job cache on disk, and signed publishes.
 func (l *lab) newMaster(options saltlab.Options) *saltlab.Master {
 	m := saltlab.NewMaster(l.t, l.release(), saltlab.Options{"worker_threads": nil, "auto_accept": nil, "max_event_size": 40 << 20})
-	m.Configure(saltlab.Options{"saltwire": saltlab.Options{"salt_python": filepath.Join(saltlab.Bin(l.t, l.release()), "python")}})
 	m.Configure(options)
 	if m.Program = l.program("master"); m.Program != "" && os.Getenv(profileVariable) != "" {
 		self, err := os.Executable()

@@ -31,7 +31,7 @@ func suites() []suite {
 			})
 		}},
 		{name: "pillar-plain", run: func(l *lab) { measurePillar(l, work{"Pillar, plain YAML", cpu, 20}, "Debian") }},
-		{name: "pillar-jinja", run: func(l *lab) { measurePillar(l, work{"Pillar, Jinja", cpu, 3}, "{{ grains['os'] }}") }},
+		{name: "pillar-jinja", run: func(l *lab) { measurePillar(l, work{"Pillar, Jinja", cpu, 20}, "{{ grains['os'] }}") }},
 		{name: "file", run: measureFile},
 		{name: "minion", run: measureMinion},
 		{name: "gateway", run: func(l *lab) { measureGateway(l, work{"Gateway calls, each before its own master", rate, 30}, false) }},

@@ -40,7 +40,6 @@ def answer(case):
         compilers.clear()
         opts = salt.config.apply_master_config(dict(case["options"], id="m", root_dir=root, pillar_roots={"base": [root + "/base"]}))
         compilers[key] = salt.pillar.Pillar(opts, copy.deepcopy(case["grains"]), "web1", None)
-        compilers[key].functions["match.glob"]  # which defines ifelse
     compiler = compilers[key]
     while written:
         os.remove(written.pop())

@@ -4,62 +4,97 @@ package interop
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
+	"syscall"
 	"testing"
+	"time"
 
 	"github.com/saltwire/saltwire/internal/saltlab"
 	"github.com/saltwire/saltwire/master/pillar"
 )
 
-// BenchmarkPillar compiles 20 files of 50 keys, one request at a time. It
-// reports the time of Salt's own compiler, in a warm process, as salt-ns/op.
+// BenchmarkPillar compiles 20 files, one request at a time. The templates make other text for each minion.
 func BenchmarkPillar(b *testing.B) {
-	const script = `
-import sys, time, salt.config, salt.pillar
-opts = salt.config.master_config(sys.argv[1] + "/master")
-times = []
-for _ in range(12):
-    start = time.perf_counter_ns()
-    assert len(salt.pillar.Pillar(opts, {"id": "web1"}, "web1", None).compile_pillar()) == 20
-    times.append(time.perf_counter_ns() - start)
-print(sum(times[2:]) // 10)
-`
-	for _, kind := range []struct{ name, first string }{{"plain", "web1"}, {"templated", "{{ salt['grains.get']('id') }}"}} {
+	for _, kind := range []struct {
+		name, line string
+		keys       int
+	}{
+		{"plain", "  key%d: value\n", 50},
+		{"templated", "  key%d: {{ salt['grains.get']('id').split('.')[0] | upper }}\n", 50},
+		{"templated-10x", "  key%d: {{ salt['grains.get']('id').split('.')[0] | upper }}\n", 500},
+	} {
 		b.Run(kind.name, func(b *testing.B) {
-			dir := b.TempDir()
-			files := map[string]string{
-				"master": fmt.Sprintf("id: m\nroot_dir: %[1]s\npillar_roots: {base: [%[1]s/base]}\nsaltwire: {salt_python: %[2]s}\n",
-					dir, filepath.Join(saltlab.Bin(b, saltlab.Latest), "python")),
-				"base/top.sls": "base: {'*': ['app*']}\n",
-			}
+			dir, files := b.TempDir(), map[string]string{"top.sls": "base: {'*': ['app*']}\n"}
 			for i := range 20 {
-				var text strings.Builder
-				fmt.Fprintf(&text, "app%d:\n  owner: %s\n", i, kind.first)
-				for key := range 49 {
-					fmt.Fprintf(&text, "  key%d: value %d\n", key, key)
+				text := fmt.Appendf(nil, "app%d:\n", i)
+				for key := range kind.keys {
+					text = fmt.Appendf(text, kind.line, key)
 				}
-				files[fmt.Sprintf("base/app%d.sls", i)] = text.String()
+				files[fmt.Sprintf("app%d.sls", i)] = string(text)
 			}
 			saltlab.WriteFiles(b, dir, files)
-			salt, err := strconv.ParseFloat(strings.TrimSpace(saltlab.Python(b, saltlab.Latest, script, "", dir)), 64)
-			if err != nil {
-				b.Fatal(err)
-			}
-			tree := openPillar(b, dir)
-			compile := func() {
-				if got, err := tree.Pillar(b.Context(), pillar.Request{Minion: "web1"}); got.Len() != 20 {
-					b.Fatal(got, err)
-				}
-			}
-			compile()
-			compile()
-			b.ReportAllocs()
-			for b.Loop() {
-				compile()
-			}
-			b.ReportMetric(salt, "salt-ns/op")
+			benchmarkPillar(b, treeCase{Roots: []string{dir}, Grains: treeGrains("web1.example.org", false)})
 		})
 	}
+}
+
+// BenchmarkPublicPillars takes the largest pillar that Go makes of each tree in -trees.
+func BenchmarkPublicPillars(b *testing.B) {
+	entries, _ := os.ReadDir(*treesDir)
+	for _, entry := range entries {
+		var largest treeCase
+		size := 1000
+		for _, c := range readCheckout(b, filepath.Join(*treesDir, entry.Name())).pillars() {
+			if got, err := c.render(b.Context(), nil); err == nil && len(got) > size {
+				largest, size = c, len(got)
+			}
+		}
+		if largest.Roots != nil {
+			b.Run(entry.Name(), func(b *testing.B) { benchmarkPillar(b, largest) })
+		}
+	}
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
+// benchmarkPillar reports our CPU time for a pillar, and that of Salt's compiler in a warm process.
+func benchmarkPillar(b *testing.B, c treeCase) {
+	const script = harmlessSalt + `
+import time
+def answer(case):
+    times = []
+    for _ in range(5):
+        start = time.process_time_ns()
+        assert "_errors" not in compiler_for(case).compile_pillar()
+        times.append(time.process_time_ns() - start)
+    return min(times)
+`
+	salt, _ := askSalt(b, saltlab.Latest, script, []treeCase{c})[0].Float()
+	tree, err := pillar.NewTree(pillar.Config{Roots: []pillar.Root{{Env: "base", Dirs: c.Roots}}, Python: "/no/python"})
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer tree.Close()
+	id, _ := c.Grains.Get("id").Text()
+	compile := func() int {
+		got, err := tree.Pillar(b.Context(), pillar.Request{Minion: id, Grains: c.Grains})
+		if err != nil || strings.Contains(got.Get("_errors").String(), "[") {
+			b.Fatal(got, err)
+		}
+		return len(got)
+	}
+	size, start := compile(), cpuTime()
+	b.ReportAllocs()
+	for b.Loop() {
+		compile()
+	}
+	b.ReportMetric(float64(cpuTime()-start)/float64(b.N), "cpu-ns/op")
+	b.ReportMetric(salt, "salt-cpu-ns/op")
+	b.ReportMetric(float64(size), "bytes")
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -17,15 +16,6 @@ import (
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
-
-func TestTemplatedPillarEqualsSalts(t *testing.T) {
-	t.Parallel()
-	const template = "who: {{ [grains.id, opts.id, salt['grains.get']('os'), sls, saltenv, v | default(0)] | tojson }}\n"
-	for _, release := range []string{saltlab.V3006, saltlab.Latest} {
-		python := filepath.Join(saltlab.Bin(t, release), "python")
-		comparePillars(t, release, generate(3, func(d dice) pillarCase { return d.pillarCase(t, release, python, template) }))
-	}
-}
 
 // leaky remembers its first minion in every place that outlives a request in one Python process.
 const leaky = `#!py

@@ -19,7 +19,7 @@ import (
 )
 
 // askSalt calls a script's function answer for each case, in one process. An exception gives nil.
-func askSalt[T any](t *testing.T, release, script string, cases []T) []payload.Raw {
+func askSalt[T any](t testing.TB, release, script string, cases []T) []payload.Raw {
 	t.Helper()
 	const driver = `
 import base64, logging, sys, salt.payload
@@ -50,7 +50,7 @@ for case in salt.payload.loads(base64.b64decode(sys.stdin.read())):
 	return answers
 }
 
-func packed(t *testing.T, v any) payload.Raw {
+func packed(t testing.TB, v any) payload.Raw {
 	t.Helper()
 	raw, err := payload.Marshal(v)
 	if err != nil {

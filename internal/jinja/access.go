@@ -46,6 +46,15 @@ func (r *Run) attribute(v py.Value, name string) (py.Value, bool) {
 	if _, isText := py.AsText(v); isText && name == "format" {
 		return &py.Func{Name: name, Do: func(a py.Args) py.Value { return r.made(py.Format(v, a, r)) }}, true
 	}
+	if _, isText := py.AsText(v); isText && name == "format_map" {
+		return &py.Func{Name: name, Do: func(a py.Args) py.Value {
+			named, ok := a.Only(1, 1)[0].(*py.Dict)
+			if !ok {
+				panic(py.Decline("format_map of anything but a dict"))
+			}
+			return r.made(py.Format(v, py.Args{Named: named}, r))
+		}}, true
+	}
 	return py.Attr(v, name)
 }
 

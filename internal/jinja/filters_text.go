@@ -39,8 +39,10 @@ func addTextFilters(l *Language) {
 		"truncate":    With(truncate, "length", int64(255), "killwords", false, "end", "...", "leeway", nil),
 		"format":      format,
 		"attr":        With(attr, "name", py.Required),
+		"xmlattr":     With(xmlAttributes, "autospace", true),
+		"pprint":      Plain(Pretty),
 
-		"pprint": nil, "random": nil, "striptags": nil, "urlize": nil, "wordwrap": nil, "xmlattr": nil,
+		"random": nil, "striptags": nil, "urlize": nil, "wordwrap": nil,
 	})
 }
 
@@ -52,6 +54,59 @@ func attr(r *Run, v py.Value, p []py.Value) py.Value {
 		return value
 	}
 	return r.absent(v, name)
+}
+
+func xmlAttributes(r *Run, v py.Value, p []py.Value) py.Value {
+	var out strings.Builder
+	for key, value := range py.NeedDict(v).All() {
+		if value == nil || isUndefined(value) {
+			continue
+		} else if strings.ContainsAny(py.NeedText(key), " \t\n\r\f\v/>=") {
+			panic(py.Raise(py.ValueError, "invalid character in attribute name: %s", py.Repr(key)))
+		}
+		if out.Len() > 0 || py.Truthy(p[0]) {
+			out.WriteByte(' ')
+		}
+		out.WriteString(string(py.Escape(key) + `="` + py.Escape(value) + `"`))
+		py.CheckSize(out.Len())
+	}
+	if out.Len() == 0 {
+		py.Truthy(p[0])
+	}
+	return r.safe(out.String())
+}
+
+// Pretty is Python's pprint.pformat, for a value that fits on a line.
+func Pretty(v py.Value) string {
+	const width = 80
+	if text := py.Repr(v); py.Len(text) > width {
+		panic(py.Decline("pretty printing of more than %d characters", width))
+	}
+	return py.Repr(sortedKeys(v))
+}
+
+func sortedKeys(v py.Value) py.Value {
+	if d, ok := v.(*py.Dict); ok {
+		keys, sorted := d.Keys(), new(py.Dict)
+		if py.Catch(func() { py.Sort(keys, nil, false) }, py.TypeError, py.UndefinedError) {
+			panic(py.Decline("pretty printing of a dict with keys of several types"))
+		}
+		for _, key := range keys {
+			sorted.Set(key, sortedKeys(d.Get(key)))
+		}
+		return sorted
+	} else if tuple, ok := v.(*py.Tuple); ok && tuple.Fields != nil {
+		return v
+	} else if items, ok := py.AsItems(v); ok {
+		sorted := make([]py.Value, len(items))
+		for i, item := range items {
+			sorted[i] = sortedKeys(item)
+		}
+		return py.WithItems(v, sorted)
+	} else if _, ok := v.(*py.View); ok {
+		panic(py.Decline("pretty printing of a dict's view"))
+	}
+	return v
 }
 
 func title(v py.Value) string {

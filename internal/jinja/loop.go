@@ -200,7 +200,7 @@ func (l *loop) Call(a py.Args) py.Value {
 }
 
 func (l *loop) Attr(name string) (py.Value, bool) {
-	n := 0
+	var n int
 	switch name {
 	case "first":
 		return l.index == 0, true

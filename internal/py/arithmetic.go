@@ -88,13 +88,13 @@ func concatenate(a, b Value) Value {
 	x, ok := AsItems(a)
 	if y, _ := AsItems(b); ok && TypeName(a) == TypeName(b) {
 		CheckItems(len(x) + len(y))
-		return withItems(a, slices.Concat(x, y))
+		return WithItems(a, slices.Concat(x, y))
 	}
 	return nil
 }
 
-// withItems returns a list or a tuple, as like is.
-func withItems(like Value, items []Value) Value {
+// WithItems returns a list or a tuple, as like is.
+func WithItems(like Value, items []Value) Value {
 	if _, ok := like.(*Tuple); ok {
 		return &Tuple{Items: items}
 	}
@@ -110,7 +110,7 @@ func repeat(v, count Value) Value {
 	n := max(0, NeedInt(count))
 	if hasItems {
 		CheckItems(Product(n, len(items)))
-		return withItems(v, slices.Repeat(items, n))
+		return WithItems(v, slices.Repeat(items, n))
 	}
 	return Like(v, Repeat(text, n))
 }

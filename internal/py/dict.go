@@ -114,7 +114,7 @@ func (d *Dict) Grow(n int) {
 
 func (d *Dict) rebuild(room int) {
 	d.entries, d.removed = slices.DeleteFunc(d.entries, func(e entry) bool { return e.hash == 0 }), 0
-	d.table = make([]int32, 2<<bits.Len(uint(room)))
+	d.table = make([]int32, 2<<bits.Len(uint(max(room, scanned))))
 	for i := range d.entries {
 		d.enter(i)
 	}

@@ -231,7 +231,7 @@ func (s spec) number(prefix, digits string) string {
 }
 
 func (s spec) integer(v Value) string {
-	digits, prefix := "", ""
+	var digits, prefix string
 	if s.kind == "" || s.kind == "d" {
 		digits = Repr(ToInt(v))
 	} else {

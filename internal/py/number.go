@@ -118,10 +118,30 @@ func Round(v, places Value) Value {
 	case places == nil && isFloat:
 		return ToInt(math.RoundToEven(f))
 	case places != nil && NeedInt(places) < 0:
-		panic(Decline("rounding to tens"))
+		return roundToTens(v, -NeedInt(places))
 	case !isFloat:
 		return ToInt(v)
 	}
 	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(f, 'f', min(NeedInt(places), 400), 64), 64)
+	return rounded
+}
+
+func roundToTens(v Value, zeros int) Value {
+	if zeros > 300 || Compare(">", Unary("abs", v), 1e300) {
+		panic(Decline("rounding at the limits of a float"))
+	}
+	unit, whole := Binary("**", int64(10), int64(zeros)), ToInt(Unary("abs", v))
+	units := Binary("//", whole, unit)
+	// Every half is a whole number, so a fraction only says on which side of it v lies.
+	order := compareNumbers(Binary("*", Binary("%", whole, unit), int64(2)), unit)
+	if order > 0 || order == 0 && (!Equal(whole, Unary("abs", v)) || Truthy(Binary("%", units, int64(2)))) {
+		units = Binary("+", units, int64(1))
+	}
+	rounded := Binary("*", units, unit)
+	if f, ok := v.(float64); ok {
+		return math.Copysign(ToFloat(rounded), f)
+	} else if Compare("<", v, int64(0)) {
+		return Unary("-", rounded)
+	}
 	return rounded
 }

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -68,6 +69,19 @@ func FuzzLoad(f *testing.F) {
 		}
 		if _, err := payload.Marshal([]any{value, Word(text)}); err != nil {
 			t.Error(err)
+		}
+	})
+}
+
+func FuzzDump(f *testing.F) {
+	f.Add("a: &a [1.0e+20, 'yes', \"x\\n y\", {? "+strings.Repeat("long ", 30)+": é}]\nb: *a", uint8(0))
+	f.Fuzz(func(t *testing.T, text string, flow uint8) {
+		value, err := Parse(text, true)
+		if err != nil || py.Try(func() { text = Dump(value, Style{Flow: Flow(flow % 3), ASCII: flow > 127}) }) != nil {
+			return
+		}
+		if again, err := Parse(text, true); err != nil || !py.Same(value, again) {
+			t.Errorf("%q is read differently: %v", text, err)
 		}
 	})
 }

@@ -49,7 +49,7 @@ func (s *Session) sharedVars() *jinja.Vars {
 			"raise": &py.Func{Name: "raise", Do: func(a py.Args) py.Value {
 				panic(py.Raise("TemplateError", "%s", py.Str(a.Bind("msg", py.Required)[0])))
 			}},
-			"ifelse": &py.Func{Name: "ifelse", Do: s.ifElse},
+			"ifelse": jinja.Lacking("ifelse"), // which works in Salt only after certain modules have been loaded
 
 			"show_full_context": jinja.Lacking("show_full_context"),
 		}}

@@ -15,6 +15,7 @@ func formatFilters() map[string]jinja.Filter {
 		"json": defined(with(func(v py.Value, p []py.Value) py.Value {
 			return py.Markup(py.JSON{SortKeys: lazyFlag(p[0]), Indent: p[1]}.Dump(v))
 		}, "sort_keys", true, "indent", nil)),
+		"python": defined(jinja.Plain(func(v py.Value) py.Markup { return py.Markup(jinja.Pretty(v)) })),
 		"tojson": defined(toJSON),
 		"dict_to_sls_yaml_params": defined(with(func(v py.Value, p []py.Value) py.Value {
 			params := py.NewList()

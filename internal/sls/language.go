@@ -13,7 +13,7 @@ import (
 const lackingFilters = `check_whitelist_blacklist combinations combinations_with_replacement compare_dicts compress dns_check file_hashsum
 	filter_by_networks from_entries gen_mac get_uid http_query human_to_bytes ip_host is_bin_file is_empty is_text_file json_decode_dict
 	json_decode_list json_encode_dict json_encode_list json_query list_files mac_str_to_bytes mysql_to_dict network_hosts network_size
-	permutations python rand_str random_hash random_sample random_shuffle random_str which xml`
+	permutations rand_str random_hash random_sample random_shuffle random_str which xml`
 
 func (r *Renderer) newLanguage() *jinja.Language {
 	l := jinja.NewLanguage()

@@ -61,8 +61,8 @@ func Refused(err error) bool {
 	return ok && e.Class == py.Refused
 }
 
-// Matcher is [target.Compile] with the renderer's nodegroups, of which none may be unknown. It keeps what it has compiled.
-func (r *Renderer) Matcher(t target.Target) (*target.Matcher, error) {
+// matcher is [target.Compile] with the renderer's nodegroups, of which none may be unknown. It keeps what it has compiled.
+func (r *Renderer) matcher(t target.Target) (*target.Matcher, error) {
 	key := [3]string{string(t.Type), t.Delimiter, t.Expr}
 	if m, ok := r.matchers.get(key); ok && t.Words == nil {
 		return m, nil

@@ -3,6 +3,7 @@ package sls
 import (
 	"errors"
 	"io/fs"
+	"maps"
 	"os"
 	"path"
 	"path/filepath"
@@ -86,9 +87,7 @@ func isAbsent(err error) bool {
 func (f *SiteFinder) Find() (*Site, error) {
 	return f.found.Get(func(watch *filecache.Watch) (*Site, error) {
 		site := &Site{causes: map[[2]string]string{}}
-		for key, cause := range f.options {
-			site.causes[key] = cause
-		}
+		maps.Copy(site.causes, f.options)
 		for _, folder := range f.folders {
 			fsys := os.DirFS(folder[1])
 			_, entries, err := watch.ReadDir(fsys, ".")

@@ -1,24 +1,32 @@
 package pillar
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/py"
+	"github.com/saltwire/saltwire/internal/saltenv"
+	"github.com/saltwire/saltwire/internal/sls"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// compilation is the making of one pillar from plain files.
+// compilation is the making of one pillar in Go. An error for which
+// [sls.Unsupported] is true leaves the whole of it to Salt's compiler.
 type compilation struct {
 	*Tree
-	request  Request
-	only     string // the pillarenv in force
-	envs     map[string]*environment
-	envNames []string
+	ctx     context.Context
+	request Request
+	guests  *guests
+	site    *sls.Site
+	session *sls.Session
+	only    string // the pillarenv in force
+	envs    []*environment
+
 	optional map[[2]string]bool // environment and SLS name
 	// loaded has each file's own data. Salt gives a file that is included again only that, without its includes.
 	loaded map[string]*py.Dict
@@ -27,11 +35,47 @@ type compilation struct {
 	causes []error
 }
 
-func (c *compilation) add(name string, dirs []string) {
-	if c.envs[name] == nil {
-		c.envNames = append(c.envNames, name)
+func (t *Tree) newCompilation(ctx context.Context, r Request, guests *guests) (*compilation, error) {
+	c := &compilation{Tree: t, ctx: ctx, request: r, guests: guests, only: cmp.Or(r.PillarEnv, t.pillarEnv)}
+	if r.PillarEnv == "" && t.pillarEnvFromSaltEnv {
+		c.only = r.SaltEnv
 	}
-	c.envs[name] = &environment{name, dirs, sync.OnceValues(func() ([]string, error) { return c.files.names(dirs, c.ignore) })}
+	err := c.add("base", Root{})
+	for _, root := range t.roots {
+		if root.Env != saltenv.Any {
+			err = errors.Join(err, c.add(root.Env, root))
+		}
+	}
+	wildcard := slices.IndexFunc(t.roots, func(root Root) bool { return root.Env == saltenv.Any })
+	if env := cmp.Or(c.only, r.SaltEnv, t.saltEnv, "base"); wildcard >= 0 && !t.configured(env) {
+		err = errors.Join(err, c.add(env, t.roots[wildcard]))
+	}
+	if err == nil {
+		c.site, err = t.site.Find()
+	}
+	c.session = t.renderer.NewSession(sls.Minion{
+		ID: r.Minion, Grains: r.Grains, MakingPillar: true, Opts: c.option, Files: c, Functions: c, Site: c.site, Logger: t.log,
+	})
+	return c, err
+}
+
+// add adds an environment. That of base stays the first.
+func (c *compilation) add(name string, root Root) error {
+	env, err := c.newEnvironment(name, root)
+	if name == "base" && len(c.envs) > 0 {
+		c.envs[0] = env
+	} else {
+		c.envs = append(c.envs, env)
+	}
+	return err
+}
+
+// env returns nil for an environment that does not exist.
+func (c *compilation) env(name string) *environment {
+	if i := slices.IndexFunc(c.envs, func(e *environment) bool { return e.name == name }); i >= 0 {
+		return c.envs[i]
+	}
+	return nil
 }
 
 func (c *compilation) fail(text string, cause error) {
@@ -45,34 +89,49 @@ func (c *compilation) failf(format string, args ...any) {
 	c.fail(text, errors.New(text))
 }
 
-// failRender keeps the cause from the minion, as it may quote another minion's secrets.
-func (c *compilation) failRender(what string, cause error) {
-	if c.showCauses {
+// failRender puts a fault of a file among the pillar's errors, and returns any other error.
+// It keeps the cause from the minion, as that may quote another minion's secrets.
+func (c *compilation) failRender(what string, cause error) error {
+	switch e, _ := errors.AsType[*py.Error](cause); {
+	case e != nil && (e.Class == py.Unsupported || e.Class == py.Interrupted):
+		return cause
+	case c.showCauses:
 		c.fail(fmt.Sprintf("%s failed, render error:\n%v", what, cause), cause)
-	} else {
+	default:
 		c.fail(what+" failed. Please see master log for details.", cause)
 	}
+	return nil
 }
 
-func (c *compilation) failMissing(sls, env string) {
-	c.failf("Specified SLS '%s' in environment '%s' is not available on the salt master", sls, env)
+func (c *compilation) failMissing(name, env string) {
+	c.failf("Specified SLS '%s' in environment '%s' is not available on the salt master", name, env)
 }
 
-// compile returns needsSalt, or an error if the files cannot be read.
 func (c *compilation) compile() (payload.Raw, error) {
 	entries, err := c.readTops()
 	if err != nil {
 		return nil, err
 	}
-	c.optional = map[[2]string]bool{}
-	override := py.DictFromRaw(c.request.Override)
-	pillar := py.DeepCopy(override)
-	for _, a := range c.assign(entries) {
+	assignments, err := c.assign(entries)
+	if err != nil {
+		return nil, err
+	}
+	pillar := py.DictFromRaw(c.request.Override)
+	for _, a := range assignments {
 		if err := c.apply(pillar, a); err != nil {
 			return nil, err
 		}
 	}
-	c.merge(pillar, override)
+	// What templates have put into their variable pillar stays, unless a file has that key.
+	if own := c.session.Pillar(); own.Len() > 0 {
+		own = py.DeepCopy(own)
+		own.Update(pillar)
+		pillar = own
+	}
+	c.merge(pillar, py.DictFromRaw(c.request.Override))
+	if err := c.decrypt(pillar); err != nil {
+		return nil, err
+	}
 	if len(c.errors) > 0 {
 		pillar.Set("_errors", py.Texts(c.errors))
 	}
@@ -80,11 +139,11 @@ func (c *compilation) compile() (payload.Raw, error) {
 }
 
 // merge leaves into sharing nothing with from. So it can be changed in place, where Salt copies it for each file.
-func (c *compilation) merge(into, from *py.Dict) {
-	if c.strategy == "overwrite" {
+func (s *settings) merge(into, from *py.Dict) {
+	if s.strategy == "overwrite" {
 		overwrite(into, from)
 	}
-	into.Merge(py.DeepCopy(from), c.joinLists)
+	into.Merge(py.DeepCopy(from), s.joinLists)
 }
 
 // overwrite replaces the value of each key that from has too by a copy of that one's.
@@ -97,7 +156,7 @@ func overwrite(into, from *py.Dict) {
 }
 
 func (c *compilation) apply(pillar *py.Dict, a assignment) error {
-	env := c.envs[a.env]
+	env := c.env(a.env)
 	if env == nil && len(a.states) > 0 {
 		c.failf("No matching pillar environment for environment '%s' found", a.env)
 		return nil
@@ -111,8 +170,8 @@ func (c *compilation) apply(pillar *py.Dict, a assignment) error {
 				return err
 			}
 		}
-		for _, sls := range orElse(names, pattern) {
-			state, err := c.render(env, sls)
+		for _, name := range orElse(names, pattern) {
+			state, err := c.render(env, name, nil)
 			if err != nil {
 				return err
 			}
@@ -131,46 +190,52 @@ func orElse(names []string, pattern string) []string {
 	return names
 }
 
+var toPath = strings.NewReplacer(".", "/", `\`, "/")
+
 // readSLS returns the file of a name, or nil, and whether it is a folder's init.sls.
-func (c *compilation) readSLS(env *environment, sls string) (doc *document, isInit bool, err error) {
-	name := strings.TrimLeft(strings.NewReplacer(".", "/", `\`, "/").Replace(sls), "/")
-	if name == "" || name[0] == '|' || strings.Contains(name, "?saltenv=") || strings.Contains(name, "?env=") {
-		return nil, false, needsSalt(fmt.Sprintf("the name %.200q is read as a URL", sls))
+func (c *compilation) readSLS(env *environment, name string) (doc *document, isInit bool, err error) {
+	file := strings.TrimLeft(toPath.Replace(name), "/")
+	if file == "" || file[0] == '|' || strings.Contains(file, "?saltenv=") || strings.Contains(file, "?env=") {
+		return nil, false, py.Decline("the name %.200q, which Salt reads as a URL,", name)
 	}
-	if doc, err = c.files.read(env.dirs, name+".sls", c.groups); doc != nil || err != nil {
-		return doc, strings.HasSuffix(name, "/init"), err
+	if doc, err = c.files.read(env.folders, file+".sls"); doc != nil || err != nil {
+		return doc, strings.HasSuffix(file, "/init"), err
 	}
-	doc, err = c.files.read(env.dirs, name+"/init.sls", c.groups)
+	doc, err = c.files.read(env.folders, file+"/init.sls")
 	return doc, true, err
 }
 
-// render returns a file's data with that of its includes, or nil.
-func (c *compilation) render(env *environment, sls string) (*py.Dict, error) {
-	doc, isInit, err := c.readSLS(env, sls)
+// render returns a file's data with that of its includes. It is nil if there is none, or if a fault is among the pillar's errors.
+func (c *compilation) render(env *environment, name string, defaults *py.Dict) (*py.Dict, error) {
+	doc, isInit, err := c.readSLS(env, name)
+	if doc == nil {
+		if err == nil && !c.optional[[2]string{env.name, name}] && len(env.folders) > 0 {
+			c.failMissing(name, env.name)
+		}
+		return nil, err
+	}
+	c.loaded[name] = nil
+	data, shared, err := c.session.View(c.ctx, doc.File, sls.Target{Env: env.name, SLS: name, Vars: defaults})
+	own, isMap := data.(*py.Dict)
 	switch {
 	case err != nil:
-		return nil, err
-	case doc == nil:
-		if !c.optional[[2]string{env.name, sls}] && len(env.dirs) > 0 {
-			c.failMissing(sls, env.name)
+		return nil, c.failRender(fmt.Sprintf("Rendering SLS '%s'", name), err)
+	case !isMap:
+		if py.Truthy(data) {
+			c.failf("SLS '%s' does not render to a dictionary", name)
 		}
 		return nil, nil //nolint:nilnil // There is nothing to merge.
-	case doc.err != nil:
-		c.failRender(fmt.Sprintf("Rendering SLS '%s'", sls), doc.err)
-	case !doc.isMap():
-		c.failf("SLS '%s' does not render to a dictionary", sls)
-	default:
-		own := doc.data.(*py.Dict).Copy()
-		c.loaded[sls] = own
-		list, ok := own.Delete("include")
-		if !ok {
-			return own, nil
-		}
-		if includes, ok := parseIncludes(py.ToRaw(list)); ok {
-			return c.withIncludes(env, sls, isInit, includes)
-		}
-		c.failf("Include Declaration in SLS '%s' is not formed as a list", sls)
+	case !own.Has("include"):
+		c.loaded[name] = own.Copy()
+		return c.loaded[name], nil
+	case shared:
+		own = py.DeepCopy(own) // templates may change their defaults
 	}
-	c.loaded[sls] = nil
-	return nil, nil //nolint:nilnil // The fault is among the pillar's errors.
+	list, _ := own.Delete("include")
+	includes, err := parseIncludes(list, defaults)
+	if err != nil {
+		return nil, c.failInclude(name, doc, err)
+	}
+	c.loaded[name] = own
+	return c.withIncludes(env, name, isInit, includes)
 }

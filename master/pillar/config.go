@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"slices"
 	"strings"
@@ -29,9 +30,11 @@ type Config struct {
 	// are needed. The default is the number of processors, from 2 to 4.
 	// A minion holds one at most, and those whose last run hung share half of them.
 	Workers int
-	// Timeout bounds one run of Salt's compiler, and the wait for it. The default is 3 minutes.
+	// Timeout bounds the making of a pillar in Go, the wait for Salt's compiler, its run, and the externals, each
+	// on its own. The default is 3 minutes.
 	Timeout time.Duration
-	// Logger is told why a pillar has errors.
+	// Logger is told why a pillar has errors, and what templates log. At the debug
+	// level it is told of each pillar whether it needed Salt, and why.
 	Logger *slog.Logger
 }
 
@@ -40,11 +43,15 @@ type Config struct {
 type Root struct {
 	Env  string
 	Dirs []string
+	// FS, if set, is searched after Dirs. Salt's compiler cannot read it, so a tree that has one never uses that.
+	FS fs.FS
 }
 
-// settings are the options that plain files depend on.
+// settings are the options that bear on putting the files together.
 type settings struct {
+	options            payload.Raw
 	top                string
+	encrypted          [][]string
 	saltEnv, pillarEnv string
 	envOrder           []string
 	strategy           string
@@ -59,6 +66,7 @@ func readSettings(options payload.Raw) settings {
 	text := func(name string) string { s, _ := options.Get(name).Text(); return s }
 	on := func(name string) bool { return options.Get(name).Truthy() }
 	s := settings{
+		options: options,
 		top:     strings.TrimPrefix(strings.TrimPrefix(cmp.Or(text("state_top"), "top.sls"), "salt://"), "/"),
 		saltEnv: cmp.Or(text("saltenv"), text("environment")), pillarEnv: text("pillarenv"),
 		envOrder: options.Get("env_order").Strings(), strategy: cmp.Or(text("pillar_source_merging_strategy"), "smart"),
@@ -67,13 +75,16 @@ func readSettings(options payload.Raw) settings {
 	}
 	s.ignore = readIgnoreRules(options)
 	s.joinLists = on("pillar_merge_lists") && s.strategy != "none"
-	for name := range strings.FieldsSeq(`ext_pillar ext_pillar_first decrypt_pillar pillar_opts pillar jinja_env jinja_sls_env
-		renderer_whitelist renderer_blacklist use_yamlloader_old`) {
+	var ok bool
+	if s.encrypted, ok = readDecryption(options); !ok {
+		s.saltOnly = "decrypt_pillar"
+	}
+	for name := range strings.FieldsSeq("ext_pillar ext_pillar_first pillar_opts pillar") {
 		if on(name) {
 			s.saltOnly = name
 		}
 	}
-	if renderer := strings.ReplaceAll(text("renderer"), " ", ""); !slices.Contains([]string{"", "jinja|yaml", "yaml_jinja", "yaml"}, renderer) {
+	if strings.Contains(text("renderer"), "yamlex") { // which changes how all files merge
 		s.saltOnly = "renderer"
 	}
 	if !slices.Contains([]string{"smart", "recurse", "overwrite", "none"}, s.strategy) {

@@ -7,8 +7,10 @@ import (
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"maps"
 	"os/exec"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -41,9 +43,9 @@ type pool struct {
 	failedAt time.Time
 }
 
-func newPool(config Config, options payload.Raw, log *slog.Logger) *pool {
+func newPool(config Config, timeout time.Duration, options payload.Raw, log *slog.Logger) *pool {
 	p := &pool{
-		python: config.Python, options: options, timeout: cmp.Or(config.Timeout, 3*time.Minute), log: log,
+		python: config.Python, options: options, timeout: timeout, log: log,
 		places: newPlaces(cmp.Or(config.Workers, max(2, min(4, runtime.GOMAXPROCS(0))))),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
@@ -70,7 +72,7 @@ func (p *pool) takeIdle() (w *worker) {
 	return w
 }
 
-func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
+func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.Raw, error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no worker was free for %v", p.timeout))
 	defer cancel()
 	leave, err := p.places.enter(waiting, r.Minion)
@@ -78,8 +80,17 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 		return nil, context.Cause(waiting)
 	}
 	request := new(payload.Builder).Text("id", r.Minion).Raw("grains", r.Grains).Text("saltenv", r.SaltEnv).
-		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).Build()
+		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).
+		Raw("functions", payload.Texts(slices.Collect(maps.Keys(guests.functions)))).Build()
 	var reply payload.Raw
+	var guestErr error // the first
+	serve := func(ctx context.Context, call payload.Raw) payload.Raw {
+		var result payload.Raw
+		if name, _ := call.Get("call").Text(); guestErr == nil {
+			result, guestErr = guests.call(ctx, r, name, call.Get("args"), call.Get("kwargs"))
+		}
+		return new(payload.Builder).Optional("result", result).Build()
+	}
 	done := make(chan error, 1)
 	p.mu.Lock()
 	if p.life.Err() != nil {
@@ -88,9 +99,9 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 	} else {
 		p.busy.Go(func() {
 			var err error
-			reply, err = p.run(ctx, request)
+			reply, err = p.run(ctx, request, serve)
 			leave(err != nil)
-			done <- err
+			done <- cmp.Or(err, guestErr)
 		})
 	}
 	p.mu.Unlock()
@@ -115,8 +126,9 @@ func (p *pool) compile(ctx context.Context, r Request) (payload.Raw, error) {
 	return nil, err
 }
 
-func (p *pool) run(caller context.Context, request payload.Raw) (payload.Raw, error) {
-	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, fmt.Errorf("it took longer than %v", p.timeout))
+// run has serve answer the calls that templates make to the program's functions.
+func (p *pool) run(caller context.Context, request payload.Raw, serve func(context.Context, payload.Raw) payload.Raw) (payload.Raw, error) {
+	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, tookLonger(p.timeout))
 	defer cancel()
 	w, err := p.worker(ctx)
 	if err != nil {
@@ -124,6 +136,9 @@ func (p *pool) run(caller context.Context, request payload.Raw) (payload.Raw, er
 	}
 	defer context.AfterFunc(caller, func() { time.AfterFunc(grace, cancel) })()
 	reply, err := w.call(ctx, request)
+	for err == nil && reply.Get("call") != nil {
+		reply, err = w.call(ctx, serve(ctx, reply))
+	}
 	if err == nil {
 		p.mu.Lock()
 		p.idle = append(p.idle, w)

@@ -8,24 +8,34 @@ import (
 	"io/fs"
 	"log/slog"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltenv"
-	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/internal/sls"
 	"github.com/saltwire/saltwire/payload"
 )
 
 // Tree is a Source that compiles pillar_roots as Salt does.
 type Tree struct {
 	settings
-	roots  []Root
-	groups target.Nodegroups
-	log    *slog.Logger
-	files  files
-	salt   *pool
+	roots    []Root
+	timeout  time.Duration
+	renderer *sls.Renderer
+	site     *sls.SiteFinder
+	files    files
+	salt     *pool
+	// log is for what minions can provoke, and trace for the debug line of each pillar.
+	log, trace *slog.Logger
+
+	guests atomic.Pointer[guests]
+	mu     sync.Mutex
+	stats  Stats
 }
 
 // NewTree checks the configuration. It reads no file and starts no process.
@@ -35,62 +45,86 @@ func NewTree(config Config) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
-	log := logs.Limited(config.Logger)
-	return &Tree{
-		settings: readSettings(options), roots: slices.Clone(config.Roots), groups: config.Nodegroups,
-		log: log, salt: newPool(config, options, log),
-	}, nil
+	t := &Tree{
+		settings: readSettings(options), roots: slices.Clone(config.Roots), timeout: cmp.Or(config.Timeout, 3*time.Minute),
+		renderer: sls.New(options, config.Nodegroups), site: sls.NewSiteFinder(options, extensionsDir(options)),
+		log: logs.Limited(config.Logger), trace: logs.OrDiscard(config.Logger),
+	}
+	t.files.renderer, t.salt = t.renderer, newPool(config, t.timeout, options, t.log)
+	t.guests.Store(new(guests))
+	return t, nil
 }
 
 // Close ends the worker processes, and fails the requests that they are working on.
 func (t *Tree) Close() error { return t.salt.close() }
 
-// needsSalt is the reason why a pillar is left to Salt's compiler.
-type needsSalt string
-
-func (n needsSalt) Error() string { return string(n) }
-
-// Pillar implements Source. A missing or broken file gives a pillar with _errors.
-// It is an error if a file cannot be read, or needs Salt's compiler and that does not run.
+// Pillar implements Source. A missing or broken file gives a pillar with _errors. It is an error
+// if a file cannot be read, a function of the program fails, or Salt's compiler is needed and does not run.
 func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
-	r = r.normal()
-	c, err := t.newCompilation(r)
+	r, guests := r.normal(), t.guests.Load()
+	pillar, err := t.inGo(ctx, r, guests)
+	var reason error
+	if sls.Unsupported(err) {
+		reason = err
+		pillar, err = t.bySalt(ctx, r, guests, reason)
+	}
+	if err == nil && len(guests.externals) > 0 {
+		pillar, err = t.extend(ctx, r, guests.externals, pillar)
+	}
+	t.record(ctx, r.Minion, reason, err != nil || pillar.Get("_errors") != nil)
+	return pillar, err
+}
+
+func (t *Tree) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, t.timeout, tookLonger(t.timeout))
+}
+
+type tookLonger time.Duration
+
+func (d tookLonger) Error() string { return "it took longer than " + time.Duration(d).String() }
+
+func (t *Tree) inGo(ctx context.Context, r Request, guests *guests) (pillar payload.Raw, err error) {
+	ctx, cancel := t.limit(ctx)
+	defer cancel()
+	c, err := t.newCompilation(ctx, r, guests)
 	if err != nil {
 		return nil, classify(err)
+	} else if t.saltOnly != "" {
+		return nil, py.Decline("the option %s", t.saltOnly)
 	}
-	var pillar payload.Raw
-	if t.saltOnly != "" {
-		err = needsSalt("the option " + t.saltOnly + " is set")
-	} else if tooLarge := py.Try(func() { pillar, err = c.compile() }); tooLarge != nil {
-		return nil, permanent(tooLarge)
-	}
-	if reason, ok := errors.AsType[needsSalt](err); ok {
-		return t.bySalt(ctx, r, reason)
+	if failure := py.Try(func() { pillar, err = c.compile() }); failure != nil {
+		return nil, permanent(failure) // the data as a whole is too large, or is not data
 	} else if err != nil {
 		return nil, classify(err)
 	}
 	for _, cause := range c.causes {
-		t.log.Error("a pillar has errors", "minion", r.Minion, "error", cause)
+		t.log.ErrorContext(ctx, "a pillar has errors", "minion", r.Minion, "error", cause)
 	}
 	return pillar, nil
 }
 
-func (t *Tree) bySalt(ctx context.Context, r Request, reason error) (payload.Raw, error) {
+func (t *Tree) bySalt(ctx context.Context, r Request, guests *guests, reason error) (payload.Raw, error) {
+	if slices.ContainsFunc(t.roots, func(root Root) bool { return root.FS != nil }) {
+		return nil, permanent(fmt.Errorf("%s in Go, and Salt's compiler cannot read a root that is an fs.FS", reason.Error()))
+	}
 	// An external pillar may put these names into a command.
 	for _, env := range []string{r.SaltEnv, r.PillarEnv} {
 		if err := saltenv.CheckName(env); env != "" && !t.configured(env) && err != nil {
 			return nil, permanent(err)
 		}
 	}
-	pillar, err := t.salt.compile(ctx, r)
+	pillar, err := t.salt.compile(ctx, r, guests)
 	if err != nil {
-		return nil, fmt.Errorf("%s, which needs Salt's compiler: %w", reason.Error(), err)
+		return nil, fmt.Errorf("%s in Go, so the pillar needs Salt's compiler: %w", reason.Error(), err)
 	}
 	return pillar, nil
 }
 
 // classify marks the errors of files that will not pass by themselves.
 func classify(err error) error {
+	if _, ok := errors.AsType[guestError](err); ok {
+		return err
+	}
 	for _, lasting := range []error{fs.ErrPermission, fs.ErrInvalid, syscall.EINVAL, saltenv.ErrName, match.ErrTooCostly} {
 		if errors.Is(err, lasting) {
 			return permanent(err)
@@ -101,31 +135,4 @@ func classify(err error) error {
 
 func (t *Tree) configured(env string) bool {
 	return env != saltenv.Any && slices.ContainsFunc(t.roots, func(root Root) bool { return root.Env == env })
-}
-
-func (t *Tree) newCompilation(r Request) (*compilation, error) {
-	c := &compilation{Tree: t, request: r, only: cmp.Or(r.PillarEnv, t.pillarEnv), envs: map[string]*environment{}}
-	if r.PillarEnv == "" && t.pillarEnvFromSaltEnv {
-		c.only = r.SaltEnv
-	}
-	var wildcard *Root
-	c.add("base", nil)
-	for _, root := range t.roots {
-		if root.Env == saltenv.Any {
-			wildcard = &root
-		} else {
-			c.add(root.Env, root.Dirs)
-		}
-	}
-	if env := cmp.Or(c.only, r.SaltEnv, t.saltEnv, "base"); wildcard != nil && !t.configured(env) {
-		dirs := make([]string, len(wildcard.Dirs))
-		for i, pattern := range wildcard.Dirs {
-			var err error
-			if dirs[i], err = saltenv.Dir(pattern, env); err != nil {
-				return nil, err
-			}
-		}
-		c.add(env, dirs)
-	}
-	return c, nil
 }

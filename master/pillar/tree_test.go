@@ -62,10 +62,10 @@ func utf16Of(text string) string {
 	return wide
 }
 
-func TestAMarkOrUTF16HidesNoTemplate(t *testing.T) {
-	for _, text := range []string{"\ufeff#!py\nx: 1", utf16Of("#!py\nx: 1"), utf16Of("x: '{{ grains.id }}'")} {
+func TestAMarkOrUTF16HidesNoRenderer(t *testing.T) {
+	for _, text := range []string{"\ufeff#!py\nx: 1", utf16Of("#!py\nx: 1")} {
 		tree, _ := files{"a.sls": text}.tree(t, pillar.Config{})
-		if got := compile(t, tree, pillar.Request{}); !strings.Contains(got, "a.sls is a template") {
+		if got := compile(t, tree, pillar.Request{}); !strings.Contains(got, "needs Salt's compiler") {
 			t.Errorf("%q: %s", text, got)
 		}
 	}
@@ -117,8 +117,9 @@ func TestBrokenTreeNeverLooksWhole(t *testing.T) {
 
 func TestWhatNeedsSaltIsNamedWithoutIt(t *testing.T) {
 	for want, f := range map[string]files{
-		"a.sls is a template": {"a.sls": "x: 1 # {{ y }}"}, "b.sls is a template": {"a.sls": "include: [b]", "b.sls": "#!yaml|gpg\nx: 1"},
-		"top.sls is a template": {"top.sls": "{# note #}"}, "R@cluster": {"top.sls": "base: {R@cluster: [a]}"}, "unusual YAML": {"a.sls": "x: !!set {a}"},
+		`a.sls:2: the function salt["mine.get"]`: {"a.sls": "x: 1\n# {{ salt['mine.get']('*', 'ip') | default }}"}, `b.sls: the renderer "py"`: {"a.sls": "include: [b]", "b.sls": "#!py\n"},
+		"top.sls:1: the option cachedir": {"top.sls": "{{ opts.cachedir }}"}, "R@cluster": {"top.sls": "base: {R@cluster: [a]}"}, "tag !!set": {"a.sls": "x: !!set {a}"},
+		"a.sls: an include with the default 'grains'": {"a.sls": "include: [{b: {defaults: {grains: 1} } }]"},
 	} {
 		tree, _ := f.tree(t, pillar.Config{})
 		if got := compile(t, tree, pillar.Request{}); !strings.Contains(got, want) || !strings.Contains(got, "salt_python") {

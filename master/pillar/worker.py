@@ -79,6 +79,10 @@ def master_options(start):
         options.pop(name, None)
     opts = salt.config.apply_master_config(options)
     salt.config.apply_sdb(opts)
+    opts["__cli"] = "salt-master"
+    # Otherwise Salt takes this folder from the grains, where a minion could put it.
+    if not opts.get("gpg_keydir"):
+        opts["gpg_keydir"] = os.path.join(opts.get("config_dir") or os.path.dirname(opts["conf_file"]), "gpgkeys")
     return opts
 
 
@@ -184,6 +188,14 @@ def warm_up(opts):
     salt.template.compile_template_str("a: {{ 1 }}", pillar.rend, "jinja|yaml", [], [])
 
 
+def function_of_master(name):
+    def call(*args, **kwargs):
+        send(salt.payload.dumps({"call": name, "args": args, "kwargs": kwargs}, use_bin_type=True))
+        return salt.payload.loads(receive())["result"]  # the master knows why there is none
+
+    return call
+
+
 def compile_pillar(opts, request, errors):
     compiler = salt.pillar.Pillar(
         opts,
@@ -196,6 +208,9 @@ def compile_pillar(opts, request, errors):
     )
     if request["override"]:
         request["override"].pop("_errors", None)
+    for name in request["functions"]:
+        compiler.functions[name] = function_of_master(name)
+        compiler.functions.loaded_modules.add(name.partition(".")[0])
     find_matches, complaints = compiler.top_matches, []
 
     def top_matches(*args, **kwargs):

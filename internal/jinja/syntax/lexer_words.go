@@ -15,17 +15,21 @@ var (
 	intLiteral   = regexp.MustCompile(`^(?:0[bB](?:_?[01])+|0[oO](?:_?[0-7])+|0[xX](?:_?[[:xdigit:]])+|[1-9](?:_?\d)*|0(?:_?0)*)`)
 )
 
+// isNameRune takes, of other letters than ASCII's, only common ones that Python does not rewrite in a name.
 func isNameRune(r rune) bool {
+	if r > unicode.MaxASCII {
+		return unicode.IsLetter(r) && (r >= 0xc0 && r <= 0x131 || r >= 0x400 && r <= 0x481 || r >= 0x3041 && r <= 0x3096 || r >= 0x4e00 && r <= 0x9fa5)
+	}
 	return r == '_' || r|0x20 >= 'a' && r|0x20 <= 'z' || r >= '0' && r <= '9'
 }
 
 // word reads one token within a tag.
 func (l *lexer) word() {
 	rest := l.src[l.pos:]
-	switch c := rest[0]; {
+	switch c, _ := utf8.DecodeRuneInString(rest); {
 	case c >= '0' && c <= '9':
 		l.number(rest)
-	case isNameRune(rune(c)):
+	case isNameRune(c):
 		name := rest[:len(rest)-len(strings.TrimLeftFunc(rest, isNameRune))]
 		l.emit(tName, name)
 		l.pos += len(name)
@@ -64,7 +68,7 @@ func (l *lexer) operator(rest string) {
 			panic(syntaxError(l.here(), "unexpected '%s'", text))
 		}
 		l.brackets = l.brackets[:last]
-	case r > unicode.MaxASCII && !unicode.In(r, unicode.Pi, unicode.Pf, unicode.Pd):
+	case r > unicode.MaxASCII && !unicode.In(r, unicode.Pi, unicode.Pf, unicode.Pd) && (r <= 0xffff || !unicode.IsSymbol(r)):
 		panic(at(py.Decline("the character %q in a name", r), l.here()))
 	case len(text) == 1 && !strings.Contains("+-/*%~><=.:|,;", text):
 		panic(syntaxError(l.here(), "unexpected char %q", r))
@@ -75,9 +79,10 @@ func (l *lexer) operator(rest string) {
 
 func (l *lexer) quoted(rest string) {
 	for i := 1; i < len(rest); i++ {
-		if rest[i] == '\\' {
+		switch rest[i] {
+		case '\\':
 			i++
-		} else if rest[i] == rest[0] {
+		case rest[0]:
 			l.emit(tString, l.unescape(strings.ReplaceAll(rest[1:i], "\n", l.Newline)))
 			l.pos += i + 1
 			return

@@ -11,7 +11,7 @@ import (
 const (
 	maxNesting  = 40
 	maxDepth    = 80
-	maxBranches = 500
+	maxBranches = 1000
 )
 
 // Parse reads a template. It fails as the operations of package py do.

@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/saltwire/saltwire/internal/py"
 )
@@ -263,11 +264,11 @@ func (p *parser) call(kind ExprKind, name string, subject *Expr) *Expr {
 }
 
 func (p *parser) dottedName() string {
-	name := p.name()
+	names := []string{p.name()}
 	for p.take(".") {
-		name += "." + p.name()
+		names = append(names, p.name())
 	}
-	return name
+	return strings.Join(names, ".")
 }
 
 // filter reads filters that "|" separates.

@@ -85,6 +85,8 @@ func serialize(s *Session, a py.Args) py.Value {
 	eachPart(p[1], new(py.Walk), func(v py.Value) {
 		if d, ok := v.(*py.Dict); ok && d.Ordered || py.TypeName(v) == "Markup" {
 			panic(py.Decline("an OrderedDict or Markup in slsutil.serialize"))
+		} else if u, ok := v.(*py.Undefined); ok {
+			panic(u.Fault())
 		}
 	})
 	return saltyaml.Dump(p[1], saltyaml.Style{Flow: flowStyle(style), ASCII: !py.Truthy(unicode)})

@@ -1,22 +1,22 @@
 package sls
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 
 	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/job/target"
 )
 
-// Match reports whether a target of a top file selects the minion.
-// An error is a *py.Error: one that is [Unsupported] if only Salt can tell, and otherwise the target cannot be judged.
+// Match reports whether a target of a top file selects the minion. Its error is
+// [Unsupported] if only Salt can tell, and otherwise says why the target cannot be judged.
 func (s *Session) Match(t target.Target) (matched bool, err error) {
-	err = py.Try(func() { matched = s.match(t, s.minion.ID) })
+	if declined := py.Try(func() { matched, err = s.match(t, s.minion.ID) }); declined != nil {
+		return false, declined
+	}
 	return matched, err
 }
 
-func (s *Session) match(t target.Target, id string) bool {
+func (s *Session) match(t target.Target, id string) (bool, error) {
 	if s.minion.Site != nil {
 		for key, cause := range s.minion.Site.causes {
 			if key[0] == "matchers" {
@@ -24,7 +24,7 @@ func (s *Session) match(t target.Target, id string) bool {
 			}
 		}
 	}
-	matcher, err := s.Matcher(t)
+	matcher, err := s.matcher(t)
 	if err != nil {
 		panic(py.Decline("the target %.200q (%w)", t, err))
 	}
@@ -36,11 +36,7 @@ func (s *Session) match(t target.Target, id string) bool {
 			}
 		}
 	}
-	matched, err := matcher.Judge(subject, target.Gaps{})
-	if err != nil {
-		panic(&py.Error{Class: py.TooLarge, Err: fmt.Errorf("the target %.200q cannot be judged: %w", t, err)})
-	}
-	return matched
+	return matcher.Judge(subject, target.Gaps{})
 }
 
 // readsPillar errs towards yes.
@@ -50,7 +46,7 @@ func readsPillar(t target.Target) bool {
 }
 
 // matchAs is one of the functions of the module match. The option is its second argument.
-func (s *Session) matchAs(kind string, expr, option py.Value) (matched bool) {
+func (s *Session) matchAs(kind string, expr, option py.Value) bool {
 	t, id := target.Target{Type: target.Type(kind)}, s.minion.ID
 	items, isList := py.AsItems(expr)
 	if text, ok := expr.(string); ok && (kind != "list" || !strings.Contains(id, ",")) {
@@ -70,12 +66,9 @@ func (s *Session) matchAs(kind string, expr, option py.Value) (matched bool) {
 	if isList {
 		return py.NewBag(items).Has(id)
 	}
-	// Salt logs a target that it cannot judge, and goes on with false.
-	if e, ok := errors.AsType[*py.Error](py.Try(func() { matched = s.match(t, id) })); ok {
-		if e.Class == py.TooLarge {
-			panic(py.Decline("going on where %w", e.Err))
-		}
-		panic(e)
+	matched, err := s.match(t, id)
+	if err != nil {
+		panic(py.Decline("the target %.200q (%w)", t, err)) // Salt logs it, and goes on with false
 	}
 	return matched
 }
@@ -137,28 +130,4 @@ func searchBy(s *Session, p []py.Value) py.Value {
 		return nil
 	}
 	return found
-}
-
-// ifElse takes conditions or targets and their values in turn, and last the default.
-func (s *Session) ifElse(a py.Args) py.Value {
-	const last = "SALT_IFELSE_FUNCTION_DEFAULT"
-	p := py.Args{Named: a.Named}.Bind("tgt_type", "compound", "minion_id", nil, "merge", nil, "merge_lists", false)
-	if s.minion.Site.decline("modules", "match"); len(a.Pos)%2 == 0 {
-		panic(py.Raise("SaltException", "ifelse takes an odd number of arguments"))
-	} else if len(a.Pos) == 1 {
-		return a.Pos[0]
-	}
-	table := new(py.Dict)
-	for i := 0; i+1 < len(a.Pos); i += 2 {
-		switch key := a.Pos[i]; key {
-		case true:
-			table.Set("*", a.Pos[i+1])
-		case false:
-			table.Set("SALT_IFELSE_MATCH_NOTHING", a.Pos[i+1])
-		default:
-			table.Set(key, a.Pos[i+1])
-		}
-	}
-	table.Set(last, a.Pos[len(a.Pos)-1])
-	return matchFilterBy(s, append(append([]py.Value{table}, p...), last))
 }
