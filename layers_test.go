@@ -68,6 +68,9 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 			if under(dep, "github.com/prometheus") || under(dep, "github.com/nats-io") && rule != "./master/cluster" {
 				t.Errorf("%s links %s", pkg, dep)
 			}
+			if dep == "./internal/jinja" && (pkg == "./minion" || pkg == "./event") {
+				t.Errorf("%s links Jinja", pkg)
+			}
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -123,14 +124,11 @@ func (m *Minion) staticGrains() (payload.Raw, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	node, err := saltyaml.LoadNode(text)
-	if err == nil && node.Kind() != payload.KindMap {
-		err = fmt.Errorf("want a map, found %s", node.Kind())
-	}
+	grains, err := saltyaml.LoadMap(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	return node.Raw(), nil
+	return py.Encode(grains)
 }
 
 func (m *Minion) saveGrains(static payload.Raw) error {
@@ -142,7 +140,7 @@ func (m *Minion) saveGrains(static payload.Raw) error {
 	for key, value := range static.Fields() {
 		text = fmt.Appendf(text, "%s: %s\n", flowYAML(key), flowYAML(value))
 	}
-	if _, err := saltyaml.LoadNode(text); err != nil {
+	if _, err := saltyaml.LoadMap(text); err != nil {
 		return fmt.Errorf("the grains cannot be written as YAML: %w", err)
 	}
 	return replaceFile(file, 0o600, func(w io.Writer) error {

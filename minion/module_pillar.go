@@ -5,7 +5,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/saltwire/saltwire/internal/saltyaml"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -119,10 +119,11 @@ func (m *Minion) pillarGet(ctx context.Context, a pillarGetArgs) (payload.Raw, e
 		return value, nil
 	}
 	joinLists := a.MergeNestedLists.Truthy() || a.MergeNestedLists.IsNil() && m.cfg.file.mergeLists
-	inMap := func(v payload.Raw) *saltyaml.Node { return saltyaml.FromRaw(new(payload.Builder).Raw("", v).Build()) }
-	merged := inMap(a.Default)
-	merged.Merge(inMap(value), joinLists || value.Kind() == payload.KindList)
-	return merged.Get("").Raw(), nil
+	merged := py.NewDict("", py.FromRaw(a.Default))
+	if err := py.Try(func() { merged.Merge(py.NewDict("", py.FromRaw(value)), joinLists || value.Kind() == payload.KindList) }); err != nil {
+		return nil, err
+	}
+	return py.Encode(merged.Get(""))
 }
 
 func (m *Minion) pillarItems(ctx context.Context, a pillarItemsArgs) (payload.Raw, error) {

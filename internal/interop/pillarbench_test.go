@@ -76,7 +76,7 @@ def answer(case):
     return min(times)
 `
 	salt, _ := askSalt(b, saltlab.Latest, script, []treeCase{c})[0].Float()
-	tree, err := pillar.NewTree(pillar.Config{Roots: []pillar.Root{{Env: "base", Dirs: c.Roots}}, Python: "/no/python"})
+	tree, err := pillar.NewTree(pillar.Config{Roots: []pillar.Root{{Env: "base", Dirs: c.Roots}}, Python: "/no/python", Options: withoutKeys})
 	if err != nil {
 		b.Fatal(err)
 	}

@@ -39,14 +39,17 @@ socket.socket.connect = socket.socket.sendto = socket.getaddrinfo = socket.getho
 allowed = {
     "module": r"(defaults|hashutil|log|match)\..*|(pillar|grains|config|environ)\.(get|item|raw|keys|ls|option|has_value|equals|filter_by|file_exists)|grains\.items"
         r"|slsutil\.(update|merge.*|.*serialize|boolstr|banner)|file\.(join|.*name|normpath|.*_exists)|network\.ip_in_subnet",
-    "render": r"(jinja|yaml|json)\.render",
+    "render": r"(jinja|yaml|json|gpg)\.render",
 }
 load = salt.loader.lazy.LazyLoader.__getitem__
 salt.loader.lazy.LazyLoader.__getitem__ = lambda self, name: load(self, name) if re.fullmatch(allowed.get(self.tag, ".*"), name) else forbid()
 def compiler_for(case):
-    opts = salt.config.apply_master_config(dict(id="m", root_dir=root, pillar_roots={"base": case["roots"]}))
+    opts = salt.config.apply_master_config(dict(id="m", root_dir=root, gpg_keydir="/none", gpg_decrypt_must_succeed=False, pillar_roots={"base": case["roots"]}))
     return salt.pillar.Pillar(opts, copy.deepcopy(case["grains"]), case["grains"]["id"], None)
 `
+
+// withoutKeys leaves encrypted messages as they are.
+var withoutKeys = payload.Map{{Key: "gpg_keydir", Value: "/none"}, {Key: "gpg_decrypt_must_succeed", Value: false}}
 
 // treeCase is one file of a tree, or without a path its whole pillar.
 type treeCase struct {
@@ -58,10 +61,17 @@ type treeCase struct {
 }
 
 const renderFileInSalt = harmlessSalt + `
+compilers = {}
 def answer(case):
-    c = compiler_for(case)
     if not case["path"]:
-        return c.compile_pillar()
+        return compiler_for(case).compile_pillar()
+    key = case["roots"][0]
+    if key not in compilers or repr(compilers[key].opts["grains"]) != repr(case["grains"]):
+        compilers.clear()
+        compilers[key] = compiler_for(case)
+    c = compilers[key]
+    c.functions.pack["__grains__"] = copy.deepcopy(case["grains"])
+    c.pillar_data.clear()
     c.pillar_data.update(case["pillar"])
     if case["sls"]:
         return salt.template.compile_template(case["path"], c.rend, "jinja|yaml", [], [], "base", case["sls"], _pillar_rend=True)
@@ -97,7 +107,7 @@ func (f rootFiles) Open(_ context.Context, _, name string) (*sls.File, error) {
 
 func (c treeCase) render(ctx context.Context, opts payload.Raw) (got payload.Raw, err error) {
 	if c.Path == "" {
-		tree, _ := pillar.NewTree(pillar.Config{Roots: []pillar.Root{{Env: "base", Dirs: c.Roots}}, Python: "/no/python"})
+		tree, _ := pillar.NewTree(pillar.Config{Roots: []pillar.Root{{Env: "base", Dirs: c.Roots}}, Python: "/no/python", Options: withoutKeys})
 		defer tree.Close()
 		id, _ := c.Grains.Get("id").Text()
 		got, err = tree.Pillar(ctx, pillar.Request{Minion: id, Grains: c.Grains})
@@ -109,7 +119,8 @@ func (c treeCase) render(ctx context.Context, opts payload.Raw) (got payload.Raw
 		}
 		return got, err
 	}
-	r := sls.New(nil, nil)
+	options, _ := payload.Marshal(withoutKeys)
+	r := sls.New(options, nil)
 	id, _ := c.Grains.Get("id").Text()
 	session := r.NewSession(sls.Minion{
 		ID: id, Grains: c.Grains, Pillar: c.Pillar, MakingPillar: true, Files: rootFiles{r, c.Roots},
@@ -277,8 +288,6 @@ func compareTree(t *testing.T, what string, c checkout, opts payload.Raw, cases 
 			if m := lackedModule.FindStringSubmatch(reason); sls.Unsupported(err) &&
 				(m != nil && slices.Contains(c.ownModules, m[1]) || strings.Contains(reason, `renderer "py`)) {
 				own++
-			} else if strings.Contains(reason, "gpg cannot decrypt") {
-				n.refused++
 			} else if !n.judge(got, err, want) {
 				t.Errorf("%s for %s\n got %.300s, %v\nSalt %.300s", cmp.Or(one.Path, one.Roots[0]), one.Grains.Get("id"), got, err, want)
 			} else if sls.Unsupported(err) {

@@ -70,6 +70,12 @@ func fromRaw(raw payload.Raw, depth int) Value {
 // ToRaw encodes plain data. As in Salt, a tuple becomes a list, and an integer beyond 64 bits its decimal text.
 func ToRaw(v Value) payload.Raw { return new(Walk).appendRaw(nil, v) }
 
+// Encode is ToRaw for a caller that is not under [Try].
+func Encode(v Value) (raw payload.Raw, err error) {
+	err = Try(func() { raw = ToRaw(v) })
+	return raw, err
+}
+
 func (w *Walk) appendRaw(b []byte, v Value) []byte {
 	if len(b) > 2*MaxSize {
 		panic(Exceed("a value is over the limit of %d MiB", 2*MaxSize>>20))

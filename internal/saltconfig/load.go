@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltyaml"
-	"github.com/saltwire/saltwire/payload"
 )
 
 // Role is a kind of daemon.
@@ -42,12 +42,12 @@ func Load(dir string, role Role) (*Config, error) {
 	values, err := l.read(file)
 	absent := errors.Is(err, fs.ErrNotExist)
 	if absent {
-		values = saltyaml.NewMap()
+		values = new(py.Dict)
 	} else if err != nil {
 		return nil, err
 	}
 	steps := [][]string{{string(role) + ".d/*.conf"}, patterns(values, "include")}
-	if values.Get("default_include") != nil {
+	if values.Has("default_include") {
 		steps[0] = patterns(values, "default_include")
 	}
 	for _, step := range steps {
@@ -56,13 +56,17 @@ func Load(dir string, role Role) (*Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		replace(values, included)
+		values.Update(included)
 		maps.Copy(l.sources, later.sources)
 	}
-	if absent && !values.Truthy() {
+	if absent && values.Len() == 0 {
 		return nil, fmt.Errorf("no configuration of a %s: %w", role, err)
 	}
-	c := &Config{values: values.Raw(), shared: &shared{role: role, file: file, sources: l.sources}}
+	raw, err := py.Encode(values)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	c := &Config{values: raw, shared: &shared{role: role, file: file, sources: l.sources}}
 	c.top = c
 	own := c.Saltwire()
 	for _, name := range own.Names() {
@@ -76,44 +80,35 @@ func Load(dir string, role Role) (*Config, error) {
 	return c, nil
 }
 
-func patterns(values *saltyaml.Node, name string) []string {
-	if n := values.Get(name); n.Truthy() {
-		return n.Raw().Strings()
+func patterns(values *py.Dict, name string) []string {
+	if raw, _ := py.Encode(values.Get(name)); raw.Truthy() { // an error shows when all is encoded
+		return raw.Strings()
 	}
 	return nil
-}
-
-func replace(values, with *saltyaml.Node) {
-	for key, value := range with.Fields() {
-		values.Set(key, value)
-	}
 }
 
 // loader notes which files set each option.
 type loader struct{ sources map[string][]string }
 
-func (l loader) read(file string) (*saltyaml.Node, error) {
+func (l loader) read(file string) (*py.Dict, error) {
 	text, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}
-	values, err := saltyaml.LoadNode(text)
+	values, err := saltyaml.LoadMap(text)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", file, err)
 	}
-	if values.Kind() != payload.KindMap {
-		return nil, fmt.Errorf("%s: the file holds %s, not lines of the form \"option: value\"", file, values.Kind())
-	}
-	for key := range values.Fields() {
-		name := keyName(key.Raw())
+	for key := range values.All() {
+		name := keyName(py.ToRaw(key))
 		l.sources[name] = append(l.sources[name], file)
 	}
 	return values, nil
 }
 
 // include merges the files that the last of chain names.
-func (l loader) include(globs, chain []string) (*saltyaml.Node, error) {
-	merged, from := saltyaml.NewMap(), chain[len(chain)-1]
+func (l loader) include(globs, chain []string) (*py.Dict, error) {
+	merged, from := new(py.Dict), chain[len(chain)-1]
 	for _, glob := range globs {
 		if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(glob, "~/") {
 			glob = filepath.Join(home, glob[2:])
@@ -137,8 +132,10 @@ func (l loader) include(globs, chain []string) (*saltyaml.Node, error) {
 			if err != nil {
 				return nil, err
 			}
-			replace(values, nested)
-			merged.Merge(values, true)
+			values.Update(nested)
+			if err := py.Try(func() { merged.Merge(values, true) }); err != nil {
+				return nil, fmt.Errorf("%s: %w", file, err)
+			}
 		}
 	}
 	return merged, nil

@@ -83,6 +83,17 @@ func Load(data []byte) (any, error) {
 	return plainGo(value), err
 }
 
+// LoadMap is Load for a file of options or grains. A false or empty document is an empty map.
+func LoadMap(data []byte) (*py.Dict, error) {
+	value, err := parseFile(data, true)
+	if d, ok := value.(*py.Dict); ok || err != nil {
+		return d, err
+	} else if py.Truthy(value) {
+		return nil, fmt.Errorf("want a map, found a %s: write lines of the form \"name: value\"", py.TypeName(value))
+	}
+	return new(py.Dict), nil
+}
+
 func plainGo(value py.Value) any {
 	switch v := value.(type) {
 	case *big.Int:
