@@ -59,7 +59,7 @@ func TestACommandIsWaitedForWithItsChildren(t *testing.T) {
 func TestATerminatedCommandMayCleanUpUntilItIsKilled(t *testing.T) {
 	f, dir, exists := onHost(t)
 	// The inner shell leaves the process group where there is a setsid.
-	command := `trap 'touch outer' TERM; $(command -v setsid) sh -c "trap 'touch inner' TERM; touch begun; for i in \$(seq 600); do sleep 0.1; done" & wait; wait`
+	command := `trap 'touch outer' TERM; $(command -v setsid) sh -c "trap 'touch inner' TERM; touch begun; i=0; while [ \$i -lt 600 ]; do i=\$((i+1)); sleep 0.1; done" & wait; wait`
 	jid := f.start("cmd.run", command, dir).JID
 	f.await("the command", exists("begun"))
 	f.run("saltutil.term_job", jid)
