@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/saltwire/saltwire/minion"
 )
@@ -68,5 +69,22 @@ func TestTheKeyAndThePinSurviveARestart(t *testing.T) {
 		r.minion(inDir).stop()
 		r.minion(inDir)
 		r.expect(string(must(os.ReadFile(filepath.Join(dir, "pki", "minion_master.pub")))), a.PublicKey().PEM())
+	})
+}
+
+func TestOptionsOfTheFileReachTargetsAndFunctions(t *testing.T) {
+	loaded, err := load(t, "master: a\ncmd_blacklist_glob: ['a*']\nnodegroups: {mine: m}\nsaltwire: {ignore: [schedule]}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	onZeroMQ(t, func(r *rig) {
+		s := r.scriptedMaster()
+		s.answer("_pillar", `{"schedule": {"a": {}}, "cmd_blacklist_glob": []}`)
+		r.minion(func(cfg *minion.Config) {
+			loaded.Transport, loaded.Suite, loaded.GrainSources, loaded.HostAccess = cfg.Transport, cfg.Suite, cfg.GrainSources, true
+			*cfg = loaded
+		})
+		r.expect(s.result(time.Second, s.start("N@mine", "cmd.run ax nowhere")).Value, `"ERROR: The shell command...`)
+		s.script("grains.has_value saltwire_unsupported => 0 false")
 	})
 }

@@ -81,6 +81,7 @@ func TestCallsEndInSaltsWords(t *testing.T) {
 			app.dep => 1 {"app.deploy":"Deploys.","app.dep":"'app.dep' is not available."}
 			cmd.run id => 1 "'cmd.run' is not available."
 			cp.push /etc/hostname => 1 "'cp.push' is not available."
+			cp.get_file salt://a relative => 1 {"cp.get_file_str":"Returns the content of a file of the master.","cp.get_file":"'cp.get_file' is not available."}
 			sys.doc app => 0 {"app.deploy":"Deploys."}
 			sys.list_modules a* c* => 0 ["app","cp"]
 			sys.argspec app.deploy => 0 {"app.deploy":{"args":["name","port","dry_run"],"defaults":[80,false],"varargs":null,"kwargs":null,...
@@ -122,6 +123,8 @@ func TestMiddlewareWrapsFunctionsAndTheFallback(t *testing.T) {
 		a.script(`test.ping => 0 "outer:inner:true"
 			pkg.install => 0 "outer:inner:fallback"
 			grains.items sanitize=True => 0 "outer:inner:fallback"
+			grains.get [a] => 0 "outer:inner:fallback"
+			grains.setval [a] 1 => 1 "Passed invalid arguments to grains.setval: argument 'key'...
 			no.such => 1 "'no.such' is not available."`)
 	})
 }
@@ -177,7 +180,7 @@ func TestFilesAreVerifiedAndReplacedWhole(t *testing.T) {
 		dir, content := r.TempDir(), strings.Repeat("0123456789", 150_000)
 		files := &restlessFS{content: content}
 		a := r.master("a", func(cfg *master.Config) { cfg.Files = fileserver.FS(files) })
-		m := r.minion(func(cfg *minion.Config) { cfg.CacheDir = dir })
+		m := r.minion(func(cfg *minion.Config) { cfg.CacheDir, cfg.HostAccess = dir, true })
 		var got bytes.Buffer
 		if err := m.Fetch(r.Context(), "salt://big", &got); err != nil || got.String() != content {
 			r.Errorf("%d bytes: %v", got.Len(), err)
@@ -187,10 +190,13 @@ func TestFilesAreVerifiedAndReplacedWhole(t *testing.T) {
 			cp.cache_file salt://big .. => 1 "ERROR: the path and saltenv of salt://big?saltenv=.. lead out of the cache folder"
 			cp.get_file_str /etc/hostname => 1 "Passed invalid arguments to cp.get_file_str: argument 'path': it does not start with salt://...`)
 
+		r.expect(must(os.Stat(filepath.Join(dir, "files", "base", "big"))).Mode(), "-rw-------")
+
 		dest := filepath.Join(dir, "dest")
 		r.expect(os.WriteFile(dest, []byte("old"), 0o700), "<nil>")
 		files.restless.Store(true)
 		r.expect(errors.Is(m.Download(r.Context(), "salt://big", dest), minion.ErrHashMismatch), "true")
+		a.script("cp.get_file salt://big " + dest + ` => 1 "ERROR: salt://big?saltenv=base: the content does not match...`)
 		r.expect([]any{string(must(os.ReadFile(dest))), len(must(os.ReadDir(dir)))}, "[old 2]")
 		files.restless.Store(false)
 		r.expect(m.Download(r.Context(), "salt://big", dest), "<nil>")

@@ -79,6 +79,10 @@ type guest struct {
 	places gate.Gate
 }
 
+func (m *Minion) newGuest(name string, places int) guest {
+	return guest{name, m.log, make(gate.Gate, places)}
+}
+
 // visit calls f, and stops waiting for it when ctx ends. A value that comes later goes to discard, if that is set.
 func visit[T any](ctx context.Context, g guest, f func(context.Context) (T, error), discard func(T)) (none T, _ error) {
 	if g.places.Enter(ctx) != nil {
@@ -112,7 +116,7 @@ func visit[T any](ctx context.Context, g guest, f func(context.Context) (T, erro
 func (m *Minion) guardLinks() {
 	cfg := &m.cfg
 	if dial := cfg.Transport.Dial; dial != nil {
-		dialer := guest{"Transport.Dial", m.log, make(gate.Gate, 64*len(cfg.Masters))}
+		dialer := m.newGuest("Transport.Dial", 256*len(cfg.Masters))
 		cfg.Transport.Dial = func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return visit(ctx, dialer, func(ctx context.Context) (net.Conn, error) { return dial(ctx, network, addr) }, func(late net.Conn) {
 				defer contain(m.log, dialer.name)
@@ -121,15 +125,18 @@ func (m *Minion) guardLinks() {
 		}
 	}
 	if now := cfg.Security.Now; now != nil {
-		cfg.Security.Now = func() time.Time { return orElse(m.log, "Security.Now", now, time.Now()) }
+		clock := m.newGuest("Security.Now", manyHooks)
+		cfg.Security.Now = func() time.Time { return orElse(m, clock, now, time.Now) }
 	}
 	if classify := cfg.Retry.Classify; classify != nil {
+		classifier := m.newGuest("Retry.Classify", manyHooks)
 		cfg.Retry.Classify = func(err error) retry.Class {
-			return orElse(m.log, "Retry.Classify", func() retry.Class { return classify(err) }, retry.Classify(err))
+			return orElse(m, classifier, func() retry.Class { return classify(err) }, func() retry.Class { return retry.Classify(err) })
 		}
 	}
 	if newBackoff := cfg.Retry.Backoff; newBackoff != nil {
-		cfg.Retry.Backoff = func() backoff.BackOff { return guardedBackoff{orElse(m.log, "Retry.Backoff", newBackoff, nil), m.log} }
+		pacer := m.newGuest("Retry.Backoff", manyHooks)
+		cfg.Retry.Backoff = func() backoff.BackOff { return &guardedBackoff{minion: m, guest: pacer, create: newBackoff} }
 	}
 	if onRetry := cfg.Retry.OnRetry; onRetry != nil {
 		retries := &hook{minion: m, width: manyHooks}
@@ -139,27 +146,45 @@ func (m *Minion) guardLinks() {
 	}
 }
 
-// orElse returns the value of f, or another if f panics.
-func orElse[T any](log *slog.Logger, name string, f func() T, other T) (value T) {
-	value = other
-	func() {
-		defer contain(log, name)
-		value = f()
-	}()
+// orElse returns the value of a function that takes no context, or that of ours if it panics or stalls.
+func orElse[T any](m *Minion, g guest, f, ours func() T) T {
+	ctx, cancel := context.WithTimeout(m.sending, patience)
+	defer cancel()
+	value, err := visit(ctx, g, func(context.Context) (T, error) { return f(), nil }, nil)
+	if errors.Is(err, context.DeadlineExceeded) {
+		m.log.Error("the default takes its place", "error", err)
+	}
+	if err != nil {
+		return ours()
+	}
 	return value
 }
 
-// guardedBackoff pauses for some seconds where a user's backoff panics.
+// guardedBackoff is a user's, until that fails once. From then on each pause is five seconds.
 type guardedBackoff struct {
+	minion *Minion
+	guest  guest
+	create func() backoff.BackOff
 	pauses backoff.BackOff
-	log    *slog.Logger
+	failed bool
 }
 
-func (b guardedBackoff) Reset() {
-	defer contain(b.log, "Retry.Backoff")
-	b.pauses.Reset()
-}
+// Reset does nothing, as a loop makes a new backoff instead.
+func (*guardedBackoff) Reset() {}
 
-func (b guardedBackoff) NextBackOff() time.Duration {
-	return orElse(b.log, "Retry.Backoff", func() time.Duration { return b.pauses.NextBackOff() }, 5*time.Second)
+func (b *guardedBackoff) NextBackOff() time.Duration {
+	ours := func() time.Duration {
+		b.failed = true
+		return 5 * time.Second
+	}
+	if b.failed {
+		return ours()
+	}
+	return orElse(b.minion, b.guest, func() time.Duration {
+		if b.pauses == nil {
+			b.pauses = b.create()
+			b.pauses.Reset()
+		}
+		return b.pauses.NextBackOff()
+	}, ours)
 }

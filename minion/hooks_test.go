@@ -3,7 +3,6 @@ package minion_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"runtime"
 	"strings"
@@ -194,16 +193,17 @@ func TestADialerAndOnRetryCostOnlyOneAttempt(t *testing.T) {
 	})
 }
 
-func TestAPolicyOrAClockThatPanicsIsLogged(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
-		r.launch(func(cfg *minion.Config) {
-			cfg.Retry = retry.Policy{Classify: func(error) retry.Class { panic("boom") }, Backoff: func() backoff.BackOff { panic("boom") }}
-			cfg.Security.Now = func() time.Time { panic("boom") }
+func TestTheDefaultStandsInForAPolicyOrAClockThatFails(t *testing.T) {
+	withEachVice(t, func(r *rig, vice func(context.Context)) {
+		m := r.launch(func(cfg *minion.Config) {
+			cfg.Retry.Classify = func(error) retry.Class { vice(r.Context()); return retry.Permanent }
+			cfg.Retry.Backoff = func() backoff.BackOff { vice(r.Context()); return new(backoff.StopBackOff) }
+			cfg.Security.Now = func() time.Time { vice(r.Context()); return time.Time{} }
 		})
-		time.Sleep(time.Second)
-		r.master("a").awaitPing(time.Minute)
-		for _, name := range []string{"Retry.Classify", "Retry.Backoff", "Security.Now"} {
-			r.expect(fmt.Sprint(name, " ", len(r.log.with(name+" panicked")) > 0), name+" true")
-		}
+		time.Sleep(time.Minute)
+		a := r.master("a")
+		r.await(5*time.Minute, "the minion to connect", func() bool { return m.Stats().Connected == 1 })
+		r.expect(a.result(time.Minute, a.start("test.ping")).Value, "true")
+		r.stopsInTime(m)
 	})
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/minion"
+	"github.com/saltwire/saltwire/payload"
 )
 
 func handleFill(m *testMinion) {
@@ -258,4 +259,25 @@ func TestAStoreThatRecoversGetsTheReturnAndNotANotice(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAJobWithoutAJIDDoesNotRun(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		s, m := r.scriptedMaster(), r.minion()
+		s.publish(new(payload.Builder).Text("tgt", "m").Text("fun", "test.ping"))
+		s.script("test.ping => 0 true")
+		r.expect(m.Stats().Jobs, "1")
+	})
+}
+
+func TestAKilledJobCallsNoMoreOfItsFunctions(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		a, m := r.master("a"), r.minion()
+		var called atomic.Bool
+		minion.Handle(m.Minion, "next", func(context.Context, struct{}) (bool, error) { called.Store(true); return true, nil })
+		jid := a.publish(job.Request{Calls: []job.Call{must(job.NewCall("test.sleep", []any{60}, nil)), {Fun: "next"}}})
+		synctest.Wait()
+		a.run("saltutil.kill_job", jid)
+		r.expect([]any{called.Load(), a.returns(jid)}, "[false []]")
+	})
 }

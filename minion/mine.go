@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
@@ -180,7 +179,7 @@ func (m *Minion) mineEntry(ctx context.Context, name string, definition payload.
 	}
 	m.mu.Lock()
 	if _, known := m.miners[name]; !known {
-		m.miners[name] = guest{name, m.log, make(gate.Gate, len(m.links))}
+		m.miners[name] = m.newGuest(name, len(m.links))
 	}
 	miner := m.miners[name]
 	m.mu.Unlock()

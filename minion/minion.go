@@ -92,7 +92,7 @@ func New(cfg Config) (*Minion, error) {
 		jobs: jobTable{active: map[string]*task{}, seed: maphash.MakeSeed()},
 	}
 	m.onLink, m.onJob, m.onReturn = hook{minion: m, width: 1}, hook{minion: m, width: 1}, hook{minion: m, width: manyHooks}
-	m.grainSource = guest{"GrainSources.Func", m.log, make(gate.Gate, 8)}
+	m.grainSource = m.newGuest("GrainSources.Func", 8)
 	m.guardLinks()
 	m.handler = m.dispatch
 	for _, wrap := range slices.Backward(cfg.Middleware) {
@@ -138,21 +138,19 @@ func (m *Minion) Run(ctx context.Context) error {
 	m.mu.Lock()
 	m.running, m.sending = running, sending
 	m.mu.Unlock()
-	followed := make(chan error, 1)
-	m.work.run(func() {
-		followed <- uplink.Follow(ctx, m.links, m.cfg.Failover, channel.FollowConfig{
-			Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
-			OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
-		})
+	var answer, linger *time.Timer
+	var deadline time.Time
+	windDown := sync.OnceFunc(func() {
+		stop(ErrClosed)
+		answer, linger = time.AfterFunc(answerAfter, m.answerStuckJobs), time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
+		deadline = time.Now().Add(leaveAfter)
 	})
-	var err error
-	select {
-	case err = <-followed:
-	case <-ctx.Done():
-	}
-	stop(ErrClosed)
-	answer, linger := time.AfterFunc(answerAfter, m.answerStuckJobs), time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
-	if !m.work.wait(leaveAfter) {
+	defer context.AfterFunc(ctx, windDown)()
+	err := uplink.Follow(ctx, m.links, m.cfg.Failover, channel.FollowConfig{
+		Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
+		OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
+	})
+	if windDown(); !m.work.wait(time.Until(deadline)) {
 		m.log.ErrorContext(ctx, "the minion stops while a function or a hook ignores its context", "jobs", m.Stats().Running)
 	}
 	answer.Stop()

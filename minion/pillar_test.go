@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -149,5 +150,49 @@ func TestCommandsAreFilteredByGrainsOrElseThePillar(t *testing.T) {
 			grains.setval cmd_whitelist_glob a* => 0 ...
 			cmd.run ax nowhere => 1 "ERROR: no command is permitted, as cmd_whitelist_glob is not a list of texts"
 			grains.get saltwire_unsupported => 0 ["grains:cmd_whitelist_glob"]`)
+	})
+}
+
+func TestEachMasterHasItsOwnPillar(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		a, b := r.master("a", withPillar(map[string]any{"from": "a"})), r.master("b", withPillar(map[string]any{"from": "b"}))
+		m := r.minion(bothMasters)
+		r.await(time.Minute, "both masters", func() bool { return m.Stats().Connected == 2 })
+		r.expect([]any{a.run("pillar.get", "from"), b.run("pillar.get", "from")}, `["a" "b"]`)
+	})
+}
+
+func TestASlowPillarDoesNotReplaceANewerOne(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		s, m := r.scriptedMaster(), r.minion()
+		s.answer("_pillar", `{"age": "old"}`)
+		s.locked(func() { s.lag = 5 * time.Second })
+		go func() { r.expect(m.Refresh(r.Context()), "<nil>") }()
+		time.Sleep(time.Second)
+		s.answer("_pillar", `{"age": "new"}`)
+		s.locked(func() { s.lag = 0 })
+		r.expect(m.Refresh(r.Context()), "<nil>")
+		time.Sleep(10 * time.Second)
+		r.expect(m.Pillar(r.Context()), `{"age":"new"}`)
+	})
+}
+
+func TestSlowGrainsDoNotReplaceNewerOnes(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		var readings atomic.Int64
+		_, m := r.master("a"), r.minion(func(cfg *minion.Config) {
+			cfg.GrainSources.Func = func(context.Context) (map[string]any, error) {
+				n := readings.Add(1)
+				if n == 2 {
+					time.Sleep(5 * time.Second)
+				}
+				return map[string]any{"reading": n}, nil
+			}
+		})
+		go func() { r.expect(m.Refresh(r.Context()), "<nil>") }()
+		time.Sleep(time.Second)
+		r.expect(m.Refresh(r.Context()), "<nil>")
+		time.Sleep(10 * time.Second)
+		r.expect(m.Grains().Get("reading"), "3")
 	})
 }

@@ -2,6 +2,9 @@ package minion_test
 
 import (
 	"context"
+	"errors"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -67,5 +70,36 @@ func TestAGrainThatIsNotLookedForIsNotTakenForAbsent(t *testing.T) {
 	}
 	if jobs := a.Minion("m").Stats().Jobs; jobs != 1 {
 		t.Errorf("%d jobs have run", jobs)
+	}
+}
+
+func TestAnEventWithoutAReplyIsNotSentAgain(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		s, _ := r.scriptedMaster(), r.minion()
+		s.answer("_minion_event", "")
+		before := len(s.asked("_minion_event"))
+		s.script(`event.send a => 1 "ERROR: ...`)
+		r.expect(len(s.asked("_minion_event"))-before, "1")
+	})
+}
+
+func TestAPushFailsForABadPathOrARefusal(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		s, file := r.scriptedMaster(), filepath.Join(r.TempDir(), "file")
+		r.expect(os.WriteFile(file, []byte("text"), 0o600), "<nil>")
+		r.minion(func(cfg *minion.Config) { cfg.HostAccess = true })
+		s.answer("_file_recv", "true")
+		s.script("cp.push " + file + " => 0 true\ncp.push " + file + ` upload_path=a/../b => 1 "ERROR: the upload_path...`)
+		s.answer("_file_recv", "false")
+		s.script("cp.push " + file + ` => 1 "ERROR: the master refused the file...`)
+	})
+}
+
+func TestSaltCallIsGivenOnlyNamesOfFunctions(t *testing.T) {
+	handler := minion.SaltCall(filepath.Join(t.TempDir(), "missing"), t.TempDir())
+	for _, name := range []string{"--local", "a=b", "a b", ""} {
+		if _, err := handler(t.Context(), job.Call{Fun: name}); !errors.Is(err, minion.ErrUnknownFunction) {
+			t.Errorf("%q: %v", name, err)
+		}
 	}
 }

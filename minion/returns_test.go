@@ -10,6 +10,7 @@ import (
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
+	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -65,4 +66,13 @@ func TestEachFailureOfAReturnGoesThroughThePolicy(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAReturnThatTheMasterRefusesIsReported(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		s, m := r.scriptedMaster(), r.minion()
+		s.locked(func() { s.onReturn = func() payload.Raw { return payload.Bool(false) } })
+		s.script("test.ping => 0 true")
+		r.expect([]any{m.Stats().Lost, len(r.log.with("set minion_sign_messages"))}, "[1 1]")
+	})
 }

@@ -32,6 +32,8 @@ type scriptedMaster struct {
 	onReturn func() payload.Raw
 	// replies are by command. A nil one is silence. The pillar is empty, and any other reply null.
 	replies map[string]payload.Raw
+	// lag is how long a reply takes once it is made.
+	lag time.Duration
 	// loads are the requests so far.
 	loads []payload.Raw
 }
@@ -67,6 +69,7 @@ func (s *scriptedMaster) sign(data []byte) []byte {
 
 func (s *scriptedMaster) serve(_ context.Context, _ *transport.Peer, msg []byte) ([]byte, error) {
 	s.mu.Lock()
+	defer time.Sleep(s.lag)
 	defer s.mu.Unlock()
 	envelope, session := must(payload.Parse(msg)), s.session
 	if string(bytesIn(envelope, "enc")) == "clear" {
@@ -158,17 +161,22 @@ func (s *scriptedMaster) sleep() (jid string) { return s.start("m", "test.sleep 
 func (s *scriptedMaster) start(tgt, command string) (jid string) {
 	words := strings.Fields(command)
 	args, kwargs := job.ParseWords(words[1:])
+	jid = s.ids.Next()
+	s.publish(new(payload.Builder).Text("tgt", tgt).Text("tgt_type", "compound").Text("fun", words[0]).
+		Raw("arg", must(job.NewCall(words[0], args, kwargs)).Args).Text("jid", jid))
+	return jid
+}
+
+func (s *scriptedMaster) publish(load *payload.Builder) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	jid, s.serial = s.ids.Next(), s.serial+1
-	sealed := s.fleet.Seal(new(payload.Builder).Text("tgt", tgt).Text("tgt_type", "compound").Text("fun", words[0]).
-		Raw("arg", must(job.NewCall(words[0], args, kwargs)).Args).Text("jid", jid).Int("serial", s.serial).Build(), "")
+	s.serial++
+	sealed := s.fleet.Seal(load.Int("serial", s.serial).Build(), "")
 	ciphertext, _ := sealed.Bytes()
 	if err := s.publishes.Publish(new(payload.Builder).Text("enc", "aes").Raw("load", sealed).
 		Text("sig_algo", string(must(suite.Resolve()).Signing)).Bytes("sig", s.sign(ciphertext)).Build(), nil); err != nil {
 		s.Fatal(err)
 	}
-	return jid
 }
 
 func TestKeysThatRotateApartLoseNoReturn(t *testing.T) {
