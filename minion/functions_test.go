@@ -225,7 +225,7 @@ func TestEventsMineAndPeers(t *testing.T) {
 		r.expect(m.MineSend(ctx, "port", 80), "<nil>")
 		a.script(`mine.get m name => 0 {"m":"m"}
 			mine.get m port => 0 {"m":80}
-			mine.send no.such => 1 "ERROR: no.such for the mine...`)
+			mine.send no.such => 1 "ERROR: the function of this name or mine_function failed: no.such: ...`)
 
 		time.Sleep(time.Second) // for a jid that the rig has not used
 		results := must(m.Publish(ctx, target.Glob("*"), must(job.NewCall("test.echo", []any{"12"}, nil)), 0))

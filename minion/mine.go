@@ -98,7 +98,7 @@ func mineModule() map[string]*function {
 		"mine.send": define("Runs a function, and stores its result in the mine.", func(m *Minion, ctx context.Context, a sendArgs) (bool, error) {
 			value, err := m.mineValue(ctx, a.Name, a.Args, withoutPrivate(a.Kwargs))
 			if err != nil {
-				return false, err
+				return false, fmt.Errorf("the function of this name or mine_function failed: %w", err)
 			}
 			return true, m.changeMines(ctx, "_mine", mineFields(new(payload.Builder).Raw(a.Name, value).Build(), false))
 		}),
@@ -160,10 +160,11 @@ func (m *Minion) updateMine(ctx context.Context, a mineUpdateArgs) (any, error) 
 	var errs []error
 	for key, definition := range definitions.Fields() {
 		value, err := m.mineEntry(ctx, pytext.Str(key), definition)
-		if err == nil {
-			data.Entry(key, value)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("an entry of mine_functions failed: %w", err))
+			continue
 		}
-		errs = append(errs, err)
+		data.Entry(key, value)
 	}
 	return true, errors.Join(append(errs, m.changeMines(ctx, "_mine", mineFields(data.Build(), a.Clear)))...)
 }
@@ -207,7 +208,7 @@ func (m *Minion) mineValue(ctx context.Context, name string, args []payload.Raw,
 	o := m.call(context.WithValue(ctx, scopeKey{}, s), job.Call{Fun: name, Args: payload.List(append(positional, keywords)...)})
 	switch {
 	case o.raised:
-		return nil, fmt.Errorf("%s for the mine: %s", name, o.value)
+		return nil, fmt.Errorf("%s: %s", name, o.value)
 	case !kwargs.Get("allow_tgt").Truthy():
 		return o.value, nil
 	}

@@ -141,7 +141,7 @@ func TestCommandsAreFilteredByGrainsOrElseThePillar(t *testing.T) {
 		// A command that is permitted gets as far as its folder.
 		const refused, permitted = `1 "ERROR: The shell command...`, `1 "ERROR: Specified cwd...`
 		s.script("cmd.run ax nowhere => " + refused + "\ncmd.run_all by nowhere => " + refused + "\ncmd.run bx nowhere => " + permitted +
-			"\nmine.send cmd.run ax nowhere => 1 \"ERROR: cmd.run for the mine: \\\"ERROR: The shell command...")
+			"\nmine.send cmd.run ax nowhere => 1 \"ERROR: the function of this name or mine_function failed: cmd.run: \\\"ERROR: The shell command...")
 		s.answer("_pillar", brokenPillar)
 		s.script("saltutil.refresh_pillar => 1 ...\ncmd.run ax nowhere => " + refused + `
 			grains.setval cmd_blacklist_glob [b*] => 0 ...

@@ -325,7 +325,9 @@ grains.delkey|list|force=True
 grains.delkey|new:x
 grains.setval|gone|None|destructive=True|refresh_pillar=False
 grains.item|flat|tree|list|word|new|gone
-!key|grains.delkey|roles:web`
+!key|grains.delkey|roles:web
+!name|mine.send|no.such
+!mine_functions|mine.update|mine_functions=[no.such]`
 
 func (w twins) compareCases(t *testing.T) {
 	list := trials(t, strings.ReplaceAll(singleCases, "$DIR", saltlab.TempDir(t)))
