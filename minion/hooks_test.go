@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"runtime"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -97,22 +96,6 @@ func TestAHooksContextOutlastsItButNotAStall(t *testing.T) {
 		r.expect([]any{errors.Is(context.Cause(stalled), context.DeadlineExceeded), quick.Err()}, "[true <nil>]")
 		m.stop()
 		r.expect(context.Cause(quick), minion.ErrClosed.Error())
-	})
-}
-
-func TestCallsOfAStuckHookAreLeftOutBeyondALimit(t *testing.T) {
-	onZeroMQ(t, func(r *rig) {
-		var calls atomic.Int64
-		release := make(chan struct{})
-		a, _ := r.master("a"), r.minion(func(cfg *minion.Config) {
-			cfg.Hooks.OnJob = func(context.Context, job.Job) { calls.Add(1); <-release }
-		})
-		for range 5 {
-			a.result(time.Minute, a.publish(job.Request{Fun: "test.true", Metadata: map[string]string{"a": strings.Repeat("x", 9<<20)}}))
-		}
-		close(release)
-		synctest.Wait()
-		r.expect([]any{calls.Load(), len(r.log.with("a call is left out"))}, "[4 1]")
 	})
 }
 

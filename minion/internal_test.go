@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/job"
@@ -31,6 +33,19 @@ func TestOSGrainsHaveSaltsNames(t *testing.T) {
 		if got := fmt.Sprintln(g["os"], g["os_family"], g["osfinger"], g["osrelease_info"]); got != want+"\n" {
 			t.Errorf("got %s, want %s", got, want)
 		}
+	}
+}
+
+func TestCallsOfAStuckHookAreLeftOutBeyondALimit(t *testing.T) {
+	var log bytes.Buffer
+	m := &Minion{log: slog.New(slog.NewTextHandler(&log, nil)), running: t.Context()}
+	h, release, calls := hook{minion: m, width: 1}, make(chan struct{}), 0
+	for range 5 {
+		h.post("Hooks.OnJob", 9<<20, func(context.Context) { <-release; calls++ })
+	}
+	close(release)
+	if m.work.wait(time.Minute); calls != 4 || strings.Count(log.String(), "a call is left out") != 1 {
+		t.Errorf("%d calls, and the log has %s", calls, &log)
 	}
 }
 
