@@ -67,7 +67,7 @@ func TestBadFoldersAreRefused(t *testing.T) {
 	for want, f := range map[string]files{
 		"no configuration of a master":     {"minion": "id: a"},
 		"bad.conf: yaml: line 2":           {"master": "", "master.d/bad.conf": "a: 1\na: 2"},
-		"holds":                            {"master": "just words"},
+		"want a map, found":                {"master": "just words"},
 		"leads in a circle":                {"master": "include: other", "other": "include: master"},
 		"saltwire.syndic: unknown option":  {"master": "saltwire: {syndic: [a]}"},
 		"master: saltwire: want a map, fo": {"master": "saltwire: [ignore]"},
