@@ -30,23 +30,24 @@ func under(pkg string, roots ...string) bool {
 
 // The rules hold for all that a package depends on, so an internal package cannot carry an import around them.
 func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
-	open := []string{"./retry", "./payload", "./job", "./internal"}
+	open := []string{"./retry", "./payload", "./job", "./config", "./internal"}
 	layers := []string{"./transport", "./crypt", "./auth", "./channel", "./event"}
-	services := []string{"./master/fileserver", "./master/pillar", "./master/store"}
+	services := []string{"./master/fileserver", "./master/pillar", "./master/store", "./master/internal"}
 	rules := map[string][]string{
-		"./retry": nil, "./payload": nil, "./job": nil, "./crypt": nil,
+		"./retry": nil, "./payload": nil, "./job": nil, "./crypt": nil, "./config": nil,
 		"./transport": {"./transport"},
 		"./auth":      {"./crypt"},
 		"./event":     {"./transport"},
-		"./channel":   {"./transport", "./crypt", "./auth"},
+		"./channel":   {"./transport", "./crypt", "./auth", "./channel"},
 		"./minion":    layers,
 		"./master":    slices.Concat(layers, services),
 		"./client":    slices.Concat(layers, []string{"./client", "./master/store"}),
 
 		"./master/fileserver": nil, "./master/pillar": nil, "./master/store": nil,
-		"./master/syndic":  slices.Concat(layers, services, []string{"./minion", "./client"}),
-		"./master/cluster": slices.Concat(layers, []string{"./master"}),
-		"./salttest":       slices.Concat(layers, []string{"./master", "./minion", "./client"}),
+		"./master/store/storetest": slices.Concat(layers, services),
+		"./master/syndic":          slices.Concat(layers, services, []string{"./minion", "./client"}),
+		"./master/cluster":         slices.Concat(layers, []string{"./master"}),
+		"./salttest":               slices.Concat(layers, []string{"./master", "./minion", "./client"}),
 	}
 	for pkg, deps := range goList(t, "Deps", "./...") {
 		if !strings.HasPrefix(pkg, "./") || under(pkg, "./internal", "./examples") {

@@ -1,12 +1,13 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/gate"
 )
 
 // admit judges an applicant's key, and files it.
@@ -14,11 +15,25 @@ func (a *Authority) admit(ctx context.Context, who Applicant) (Outcome, error) {
 	if a.cfg.Full != nil && a.cfg.Full(who.ID) {
 		return OutcomeFull, nil
 	}
-	turn := a.keys.turnOf(who.ID)
-	if err := turn.Enter(ctx); err != nil {
+	outcome, err := a.judge(ctx, who, "")
+	if outcome != "" || err != nil {
+		return outcome, err
+	}
+	// Decide runs outside the id's turn, so that an operator can act meanwhile. The second look sees that.
+	verdict := Pending
+	if a.cfg.Decide != nil {
+		verdict = cmp.Or(a.cfg.Decide(ctx, who), Pending)
+	}
+	return a.judge(ctx, who, verdict)
+}
+
+// judge goes by what is filed for an id. For a key that is new or pending it follows the
+// verdict, and has no outcome without one.
+func (a *Authority) judge(ctx context.Context, who Applicant, verdict KeyState) (Outcome, error) {
+	if err := a.keys.turns.Enter(ctx, who.ID); err != nil {
 		return "", err
 	}
-	defer turn.Leave()
+	defer a.keys.turns.Leave(who.ID)
 	state, known, err := a.lookUp(ctx, who.ID)
 	switch same := who.Key.Equal(known); {
 	case state == Accepted && same:
@@ -35,11 +50,9 @@ func (a *Authority) admit(ctx context.Context, who Applicant) (Outcome, error) {
 		}
 		return OutcomeDenied, a.keys.file(ctx, who.ID, who.Key, Denied)
 	}
-	verdict := Pending
-	if a.cfg.Decide != nil {
-		verdict = a.cfg.Decide(ctx, who)
-	}
 	switch {
+	case verdict == "":
+		return "", nil
 	case verdict == Accepted:
 		return OutcomeAccept, a.keys.file(ctx, who.ID, who.Key, Accepted, Pending)
 	case verdict == Rejected:
@@ -75,7 +88,7 @@ func (a *Authority) lookUp(ctx context.Context, id string) (state KeyState, key 
 
 // quota counts the keys in a state without listing them for every sign-in.
 type quota struct {
-	mu      sync.Mutex
+	turn    gate.Gate
 	used    int
 	counted time.Time
 }
@@ -83,8 +96,10 @@ type quota struct {
 // room takes a place for one more key that a stranger offered.
 func (a *Authority) room(ctx context.Context, state KeyState) (bool, error) {
 	q := a.filed[state]
-	q.mu.Lock()
-	defer q.mu.Unlock()
+	if err := q.turn.Enter(ctx); err != nil {
+		return false, err
+	}
+	defer q.turn.Leave()
 	if time.Since(q.counted) > time.Second {
 		ids, err := a.cfg.Keys.List(ctx, state)
 		if err != nil {

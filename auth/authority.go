@@ -11,6 +11,8 @@ import (
 
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/gate"
+	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/ticket"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -19,6 +21,7 @@ import (
 type Policy struct {
 	// Decide files a key that is new or pending as Accepted or Rejected. Any other
 	// answer leaves it pending. The applicant has proved nothing: anyone can claim any id.
+	// It may take its time, as no other id waits for it.
 	Decide func(context.Context, Applicant) KeyState
 	// InsecureOpenMode is Salt's open_mode: any key is accepted, even in place of another.
 	InsecureOpenMode bool
@@ -95,6 +98,7 @@ type AuthorityConfig struct {
 // Authority is a master's end of the sign-in, and the keeper of its symmetric
 // keys. It is safe for concurrent use.
 type Authority struct {
+	deskDoor
 	cfg     AuthorityConfig
 	keys    *Keys
 	workers gate.Gate
@@ -106,8 +110,10 @@ type Authority struct {
 	epoch    atomic.Pointer[epoch]
 	rotating gate.Gate
 	audit    audit
-	revoke   atomic.Pointer[func(id string)]
+	audience atomic.Pointer[ticket.Audience]
 }
+
+type deskDoor = private.Door[ticket.Desk]
 
 // lane is where sign-ins wait. No more of them go on to wait for a worker than there are workers.
 type lane struct {
@@ -140,15 +146,17 @@ func NewAuthority(cfg AuthorityConfig) (*Authority, error) {
 	}
 	cores := runtime.GOMAXPROCS(0)
 	workers := cmp.Or(cfg.Workers, max(1, cores-max(1, cores/4)))
-	return &Authority{
+	a := &Authority{
 		cfg:       cfg,
-		keys:      newKeys(cfg.Keys, cfg.OnKeyChange),
+		keys:      &Keys{store: cfg.Keys, onChange: cfg.OnKeyChange},
 		workers:   make(gate.Gate, workers),
 		returning: lane{front: make(gate.Gate, workers)},
 		newcomers: lane{front: make(gate.Gate, workers)},
-		filed:     map[KeyState]*quota{Pending: {}, Rejected: {}},
+		filed:     map[KeyState]*quota{Pending: {turn: make(gate.Gate, 1)}, Rejected: {turn: make(gate.Gate, 1)}},
 		rotating:  make(gate.Gate, 1),
-	}, nil
+	}
+	a.deskDoor = private.Hide[ticket.Desk](desk{a})
+	return a, nil
 }
 
 // Keys returns the operator's view of the minions' keys.
@@ -160,12 +168,5 @@ func (a *Authority) Key() *crypt.PrivateKey { return a.cfg.Key }
 // MinVersion returns the lowest protocol that peers may speak.
 func (a *Authority) MinVersion() int { return a.cfg.MinVersion }
 
-// Workers returns how many sign-ins are worked on at once.
-func (a *Authority) Workers() int { return cap(a.workers) }
-
 // Queued returns the number of sign-ins that wait or are being worked on.
 func (a *Authority) Queued() int { return int(a.returning.queued.Load() + a.newcomers.queued.Load()) }
-
-// OnRevoke sets the function that is told, once, of each holder of the current
-// keys who is no longer accepted. It should close that minion's subscriptions.
-func (a *Authority) OnRevoke(f func(id string)) { a.revoke.Store(&f) }

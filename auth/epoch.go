@@ -17,6 +17,8 @@ const (
 	secretSize = 32
 	// grace is how long the keys from before a rotation still open requests.
 	grace = 10 * time.Minute
+	// maxEarlier bounds the generations that do, as each is one more key to try on a request that none opens.
+	maxEarlier = 8
 )
 
 // epoch is a generation with what is derived from it.
@@ -27,11 +29,9 @@ type epoch struct {
 	entered time.Time
 	before  atomic.Pointer[epoch]
 
-	mu         sync.RWMutex
-	sessions   map[string]*Session
-	awaited    map[string]struct{}  // were sent a job under these keys, and have not been seen to hold them
-	introduced map[string]time.Time // when a tcp subscriber got its first publish; zero once order is safe
-	asked      time.Time            // when that last happened
+	mu       sync.RWMutex
+	sessions map[string]*Session
+	arrivals
 }
 
 // current returns the store's generation, and makes the first one.
@@ -50,16 +50,14 @@ func (a *Authority) current(ctx context.Context) (*epoch, error) {
 		case last != nil && bytes.Equal(last.Secret, g.Secret):
 			return last, nil
 		}
-		e := &epoch{Generation: g, entered: time.Now(), sessions: map[string]*Session{}, awaited: map[string]struct{}{}, introduced: map[string]time.Time{}}
+		e := &epoch{Generation: g, entered: time.Now(), sessions: map[string]*Session{}, arrivals: newArrivals(last)}
 		if e.fleet, err = crypt.DeriveCipher(a.cfg.Suite.Symmetric, g.Secret, "fleet"); err != nil {
 			return nil, err
 		}
 		e.proof = sync.OnceValues(func() ([]byte, error) { return a.cfg.Key.Prove(fleetDigest(e.fleet)) })
 		e.before.Store(last)
 		if a.epoch.CompareAndSwap(last, e) {
-			if last != nil {
-				last.before.Store(nil)
-			}
+			e.trimEarlier()
 			return e, nil
 		}
 	}
@@ -72,6 +70,20 @@ func (a *Authority) replace(ctx context.Context, old Generation) error {
 		return fmt.Errorf("save a new key generation: %w", err)
 	}
 	return nil
+}
+
+// trimEarlier drops the oldest epochs, and keeps little more than the secrets of those before the last.
+func (e *epoch) trimEarlier() {
+	for n, earlier := 1, e.recent(); earlier != nil; n, earlier = n+1, earlier.recent() {
+		if n == maxEarlier {
+			earlier.before.Store(nil)
+		}
+		if n > 1 {
+			earlier.mu.Lock()
+			earlier.sessions, earlier.arrivals = map[string]*Session{}, newArrivals(nil)
+			earlier.mu.Unlock()
+		}
+	}
 }
 
 // recent returns the epoch before this one during the grace period, and forgets it afterwards.

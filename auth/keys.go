@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 
 	"github.com/saltwire/saltwire/crypt"
@@ -24,20 +23,7 @@ type KeyChange struct {
 type Keys struct {
 	store    KeyStore
 	onChange func(context.Context, KeyChange)
-	seed     maphash.Seed
-	turns    [64]gate.Gate
-}
-
-func newKeys(store KeyStore, onChange func(context.Context, KeyChange)) *Keys {
-	k := &Keys{store: store, onChange: onChange, seed: maphash.MakeSeed()}
-	for i := range k.turns {
-		k.turns[i] = make(gate.Gate, 1)
-	}
-	return k
-}
-
-func (k *Keys) turnOf(id string) gate.Gate {
-	return k.turns[maphash.String(k.seed, id)%uint64(len(k.turns))]
+	turns    gate.Keyed[string]
 }
 
 // List returns the ids in a state, sorted.
@@ -122,12 +108,11 @@ func (k *Keys) change(ctx context.Context, c KeyChange, apply func(*KeyChange) e
 	if err := job.CheckMinionID(c.ID); err != nil {
 		return err
 	}
-	turn := k.turnOf(c.ID)
-	if err := turn.Enter(ctx); err != nil {
+	if err := k.turns.Enter(ctx, c.ID); err != nil {
 		return err
 	}
 	err := apply(&c)
-	turn.Leave()
+	k.turns.Leave(c.ID)
 	if err == nil && k.onChange != nil {
 		k.onChange(ctx, c)
 	}

@@ -3,21 +3,13 @@ package auth
 import (
 	"context"
 	"errors"
-	"maps"
-	"slices"
 	"time"
 
-	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/ticket"
 )
 
-const (
-	// A rotation waits for the sign-ins of the one before, until they have stopped
-	// for drainQuiet, and for drainLimit at most.
-	drainQuiet = 5 * time.Second
-	drainLimit = 30 * time.Second
-	// auditEvery bounds how long a change that the key store did not report goes unseen.
-	auditEvery = time.Minute
-)
+// auditEvery bounds how long a change that the key store did not report goes unseen.
+const auditEvery = time.Minute
 
 // audit is the last comparison of the holders with the accepted keys.
 type audit struct {
@@ -27,28 +19,46 @@ type audit struct {
 	gone     map[Holder]struct{}
 }
 
-// A Ticket lets one publish go out.
-type Ticket struct {
-	Fleet  *crypt.Cipher
-	Serial uint64
+// desk is the authority as its publisher sees it.
+type desk struct{ *Authority }
 
-	authority *Authority
-	epoch     *epoch
-	readers   []string
+func (d desk) Serve(audience ticket.Audience) { d.audience.Store(&audience) }
+
+func (d desk) Workers() int { return cap(d.workers) }
+
+func (d desk) Wait(ctx context.Context) error {
+	return d.inOrder(ctx, func(*epoch) error { return nil })
 }
 
-// Ticket returns the key and serial of the next publish, which the given minions are
-// expected to read. It first rotates the keys if they are too old, or if anyone
-// who holds them is no longer accepted. Send publishes in the order of their tickets.
-func (a *Authority) Ticket(ctx context.Context, readers []string) (Ticket, error) {
-	e, err := a.renew(ctx, func(*epoch) bool { return len(a.audit.gone) > 0 && !a.cfg.InsecureKeepKeys })
-	if err != nil {
-		return Ticket{}, err
+func (d desk) Take(ctx context.Context, readers []string) (t ticket.Ticket, err error) {
+	err = d.inOrder(ctx, func(e *epoch) (err error) {
+		if t.Serial, err = d.cfg.Generations.NextSerial(ctx); err != nil {
+			return err
+		}
+		t.Fleet = e.fleet
+		return d.expect(ctx, e, readers)
+	})
+	return t, err
+}
+
+// inOrder calls f once a publish may go out, while the keys cannot rotate.
+func (a *Authority) inOrder(ctx context.Context, f func(*epoch) error) error {
+	for {
+		e, err := a.renew(ctx, func(*epoch) bool { return len(a.audit.gone) > 0 && !a.cfg.InsecureKeepKeys })
+		if err != nil {
+			return err
+		}
+		pause, err := a.straggling(ctx, e, settleTime)
+		if err == nil && pause == 0 {
+			err = f(e)
+		}
+		if a.rotating.Leave(); pause == 0 && !errors.Is(err, ErrRotated) {
+			return err
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
 	}
-	defer a.rotating.Leave()
-	e.await(readers)
-	serial, err := a.cfg.Generations.NextSerial(ctx)
-	return Ticket{e.fleet, serial, a, e, readers}, err
 }
 
 // Maintain does what should not wait for a publish: it revokes removed minions and
@@ -120,8 +130,8 @@ func (a *Authority) check(ctx context.Context, e *epoch) error {
 		gone[h] = struct{}{}
 		if _, known := a.audit.gone[h]; !known {
 			e.forget(h)
-			if revoke := a.revoke.Load(); revoke != nil {
-				(*revoke)(h.ID)
+			if audience := a.audience.Load(); audience != nil {
+				(*audience).Revoke(h.ID)
 			}
 		}
 	}
@@ -146,69 +156,17 @@ func (a *Authority) rotate(ctx context.Context, e *epoch) error {
 	return nil
 }
 
-// drain waits for the minions that are signing in to read a job. Were the keys
-// to change first, they would get the new ones and have to discard the job.
+// drain waits for the minions that are signing in to read a job.
 func (a *Authority) drain(ctx context.Context, e *epoch) error {
-	e.mu.RLock()
-	progress, waiting := e.asked, len(e.awaited)
-	e.mu.RUnlock()
-	for start := time.Now(); waiting > 0 && time.Since(start) < drainLimit; {
-		holders, err := a.cfg.Generations.Holders(ctx, e.Number)
-		if err != nil {
+	for {
+		pause, err := a.straggling(ctx, e, 0)
+		if pause == 0 {
 			return err
 		}
-		left := e.settle(holders, func(id string) bool {
-			_, err := a.acceptedKey(ctx, id)
-			return errors.Is(err, ErrStale)
-		})
-		if left < waiting {
-			progress = time.Now()
-		}
-		if waiting = left; waiting == 0 || time.Since(progress) > drainQuiet && !a.fleetSigningIn() {
-			break
-		}
-		if err := pollPause(ctx, len(holders)+waiting); err != nil {
+		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
 	}
-	return nil
-}
-
-// fleetSigningIn leaves strangers' sign-ins out, so that they cannot hold publishes back.
-func (a *Authority) fleetSigningIn() bool { return a.returning.queued.Load() > 0 }
-
-func (e *epoch) await(readers []string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	missing := false
-	for _, id := range readers {
-		if e.sessions[id] == nil {
-			e.awaited[id], missing = struct{}{}, true
-		}
-	}
-	if missing {
-		e.asked = time.Now()
-	}
-}
-
-// settle stops waiting for holders and for removed minions, and returns how many are left.
-func (e *epoch) settle(holders []Holder, removed func(id string) bool) int {
-	e.mu.Lock()
-	for _, h := range holders {
-		delete(e.awaited, h.ID)
-	}
-	ids := slices.Collect(maps.Keys(e.awaited))
-	e.mu.Unlock()
-	// One accepted id is enough to go on waiting, so a large absent fleet is not read.
-	for i, id := range ids {
-		if !removed(id) {
-			return len(ids) - i
-		}
-		e.mu.Lock()
-		delete(e.awaited, id)
-		e.mu.Unlock()
-	}
-	return 0
 }
 
 func (e *epoch) forget(h Holder) {

@@ -11,11 +11,12 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/payload"
 )
 
 func fleetKey(t *testing.T, a *auth.Authority, readers ...string) *crypt.Cipher {
-	return must(a.Ticket(t.Context(), readers)).Fleet
+	return must(private.Open(a).Take(t.Context(), readers)).Fleet
 }
 
 func TestHoweverAHoldersKeyGoesTheNextPublishRotates(t *testing.T) {
@@ -31,8 +32,8 @@ func TestHoweverAHoldersKeyGoesTheNextPublishRotates(t *testing.T) {
 			keys := must(auth.OpenDiskKeys(dir))
 			defer keys.Close()
 			a := newAuthority(auth.AuthorityConfig{Keys: keys, Policy: acceptAll()})
-			var revoked []string
-			a.OnRevoke(func(id string) { revoked = append(revoked, id) })
+			subscribers := new(audience)
+			private.Open(a).Serve(subscribers)
 			creds := must(signIn(t, a, newIdentity("m")))
 
 			check(t, a.Keys().Seed(t.Context(), "never came", quickKey().Public()))
@@ -44,8 +45,8 @@ func TestHoweverAHoldersKeyGoesTheNextPublishRotates(t *testing.T) {
 			if _, _, err := a.Open(t.Context(), "m", creds.Session.Seal(payload.Nil(), "")); !errors.Is(err, auth.ErrStale) {
 				t.Errorf("request: %v", err)
 			}
-			if fleetKey(t, a).Equal(creds.Fleet) || !slices.Equal(revoked, []string{"m"}) {
-				t.Errorf("the minion can read the next job; revoked: %v", revoked)
+			if fleetKey(t, a).Equal(creds.Fleet) || !slices.Equal(subscribers.revoked, []string{"m"}) {
+				t.Errorf("the minion can read the next job; revoked: %v", subscribers.revoked)
 			}
 		})
 	}
@@ -99,6 +100,9 @@ func TestARotationWaitsForThoseWhoStillNeedTheKeys(t *testing.T) {
 			if waited := time.Since(start); waited < bounds[0] || waited > bounds[1] {
 				t.Errorf("waited %v, want %v", waited, bounds)
 			}
+			if _, _, err := a.Open(t.Context(), "slow", old.Session.Seal(payload.Nil(), "")); err != nil {
+				t.Errorf("a long job's return, after several rotations: %v", err)
+			}
 			fleetKey(t, a, "slow") // this time the minion stays away
 		}
 		current := must(signIn(t, a, slow))
@@ -135,12 +139,12 @@ func TestARestartKeepsTheKeysUnlessTheFileIsInDoubt(t *testing.T) {
 			}
 			a := start()
 			must(signIn(t, a, newIdentity("m")))
-			before := must(a.Ticket(t.Context(), nil))
+			before := must(private.Open(a).Take(t.Context(), nil))
 			if info := must(os.Stat(path)); info.Mode().Perm()&0o077 != 0 {
 				t.Errorf("mode %v", info.Mode())
 			}
 			check(t, c.between(path))
-			after := must(start().Ticket(t.Context(), nil))
+			after := must(private.Open(start()).Take(t.Context(), nil))
 			if after.Fleet.Equal(before.Fleet) != c.kept || after.Serial <= before.Serial {
 				t.Fatalf("same key: %v; serial %d after %d", !c.kept, after.Serial, before.Serial)
 			}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/payload"
@@ -24,6 +25,7 @@ type Session struct {
 	Cipher *crypt.Cipher
 
 	epoch    *epoch
+	granted  time.Time                         // of its sign-in; the epoch's lock guards it
 	token    atomic.Pointer[[sha256.Size]byte] // digest of the token that last passed
 	replyKey atomic.Pointer[replyKey]
 	keys     atomic.Pointer[encryptedKeys]
@@ -64,8 +66,9 @@ func (s *Session) encryptedKeys(alg crypt.Encryption) (*encryptedKeys, error) {
 func (s *Session) keep() {
 	s.epoch.mu.Lock()
 	defer s.epoch.mu.Unlock()
-	s.epoch.sessions[s.ID] = s
-	delete(s.epoch.awaited, s.ID)
+	s.epoch.sessions[s.ID], s.granted = s, time.Now()
+	delete(s.epoch.granted, s.ID)
+	s.epoch.arrive(s.ID)
 }
 
 // CheckToken checks a request's proof of identity. Only the first check costs a key operation.
@@ -125,9 +128,9 @@ func (a *Authority) Session(ctx context.Context, id string) (*Session, error) {
 	return e.session(id, key)
 }
 
-// Open opens, in place, a request that is sealed with a minion's session key. The key from
-// before a rotation works for ten more minutes, so requests under way are not lost;
-// no other minion ever had it. An error that does not wrap [ErrStale] or one of
+// Open opens, in place, a request that is sealed with a minion's session key. The keys from
+// before a rotation work for ten more minutes, so requests under way are not lost;
+// no other minion ever had them. An error that does not wrap [ErrStale] or one of
 // package payload is a store's.
 func (a *Authority) Open(ctx context.Context, id string, sealed payload.Raw) (*Session, payload.Raw, error) {
 	s, err := a.Session(ctx, id)
@@ -135,7 +138,7 @@ func (a *Authority) Open(ctx context.Context, id string, sealed payload.Raw) (*S
 		return nil, nil, err
 	}
 	load, err := s.Cipher.OpenInPlace(sealed, "")
-	if before := s.epoch.recent(); before != nil && errors.Is(err, crypt.ErrDecrypt) {
+	for before := s.epoch.recent(); before != nil && errors.Is(err, crypt.ErrDecrypt); before = before.recent() {
 		if s, err = before.session(id, s.Key); err == nil {
 			load, err = s.Cipher.OpenInPlace(sealed, "")
 		}

@@ -221,27 +221,6 @@ func (c *Client) fresh(ctx context.Context) (grant, error) {
 	}
 }
 
-// laneOf sorts commands by what they wait for on a master, so that one stalled
-// service cannot take the connections of the others. Sign-ins have the unnamed lane.
-func laneOf(cmd string) string {
-	switch cmd {
-	case checkCommand:
-		return ""
-	case "_return", "_syndic_return":
-		return "returns"
-	case "_file_hash", "_file_hash_and_stat", "_file_find", "_serve_file", "_file_list", "_file_list_emptydirs", "_dir_list", "_symlink_list", "_file_recv":
-		return "files"
-	case "_mine", "_mine_get", "_mine_delete", "_mine_flush":
-		return "mine"
-	case "minion_pub", "pub_ret":
-		return "peers"
-	// A return that fails asks for _file_envs, to learn whether the master is there.
-	case "_pillar", "_minion_event", "minion_runner", "_file_envs":
-		return cmd
-	}
-	return "others"
-}
-
 // DoClear sends an operator's request, a map with "cmd" and credentials, and returns
 // the reply. It makes one attempt. Nothing protects either but the transport's TLS.
 func DoClear(ctx context.Context, requests *transport.RequestClient, load payload.Raw) (payload.Raw, error) {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport/tcp"
@@ -31,7 +32,7 @@ func expectJobs(t *testing.T, sub *Subscription, numbers ...int64) {
 func TestForgedAndReplayedPublishesAreSkipped(t *testing.T) {
 	onEveryTransport(t, nil, func(t *testing.T, r *rig) {
 		c := r.client("m")
-		sub, ticket := r.subscribe(c), must(r.authority.Ticket(t.Context(), nil))
+		sub, ticket := r.subscribe(c), must(private.Open(r.authority).Take(t.Context(), nil))
 		genuine := payload.Raw(must(r.publisher.seal(numbered(1), ticket)))
 		forged := ticket.Fleet.Seal(with(numbered(666), "serial", payload.AppendInt(nil, 1<<60)), "")
 		ciphertext, _ := forged.Bytes()

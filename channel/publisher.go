@@ -8,15 +8,18 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/ticket"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
 )
 
 // PublisherConfig configures a [Publisher].
 type PublisherConfig struct {
-	// Authority is required. The publisher takes over its OnRevoke.
+	// Authority is required. It can have only one publisher.
 	Authority *auth.Authority
 	// Servers each get every publish. Give them [Identify].
 	Servers []*transport.PublishServer
@@ -25,11 +28,13 @@ type PublisherConfig struct {
 	// InsecureUnsignedPublishes is Salt's sign_pub_messages: false. Any minion that can
 	// tamper with another's connection can then send it a job.
 	InsecureUnsignedPublishes bool
+	// Shared says that the subscribers may sign in with other masters, as in a cluster.
+	Shared bool
 }
 
 // A Publication is a job on its way to the minions.
 type Publication struct {
-	// Load is a map. The publisher adds the serial.
+	// Load is an encoded [message.Job]. The publisher adds the serial.
 	Load payload.Raw
 	// Readers are the minions that are expected to act on it.
 	Readers []string
@@ -40,7 +45,8 @@ type Publication struct {
 // Publisher is the master's end of the publish channel. It is safe for concurrent
 // use: publishes are sealed and signed side by side, and leave in the order of their serials.
 type Publisher struct {
-	cfg PublisherConfig
+	cfg  PublisherConfig
+	desk ticket.Desk
 	// last holds the channel that closes when the latest publish has left. Taking it is taking a turn.
 	last chan chan struct{}
 }
@@ -55,20 +61,56 @@ func NewPublisher(cfg PublisherConfig) (*Publisher, error) {
 		return nil, err
 	}
 	cfg.Signing, cfg.Servers = suite.Signing, slices.Clone(cfg.Servers)
-	cfg.Authority.OnRevoke(func(id string) {
-		for _, server := range cfg.Servers {
-			server.Disconnect(id)
-		}
-	})
-	p := &Publisher{cfg: cfg, last: make(chan chan struct{}, 1)}
+	p := &Publisher{cfg: cfg, desk: private.Open(cfg.Authority), last: make(chan chan struct{}, 1)}
+	p.desk.Serve(audience{&p.cfg})
 	none := make(chan struct{})
 	close(none)
 	p.last <- none
 	return p, nil
 }
 
+// audience is the subscribers of all servers.
+type audience struct{ *PublisherConfig }
+
+func (a audience) Has(id string) bool {
+	return slices.ContainsFunc(a.Servers, func(s *transport.PublishServer) bool { return s.IsPresent(id) })
+}
+
+func (a audience) Size() int {
+	all, anonymous := 0, 0
+	for _, server := range a.Servers {
+		stats := server.Stats()
+		all, anonymous = all+stats.Subscribers, anonymous+stats.Anonymous
+	}
+	switch {
+	case a.Shared:
+		return ticket.Countless
+	case anonymous == 0:
+		return 0
+	}
+	return all
+}
+
+func (a audience) Revoke(id string) {
+	for _, server := range a.Servers {
+		server.Disconnect(id)
+	}
+}
+
+// Ready waits as [Publisher.Publish] would, and sends nothing. Call it before you
+// record a job, so that a caller who gives up during the wait leaves no trace.
+func (p *Publisher) Ready(ctx context.Context) error {
+	select {
+	case before := <-p.last:
+		defer func() { p.last <- before }()
+		return p.desk.Wait(ctx)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // Publish queues a job for the subscribers, without waiting for any of them. It
-// may wait for a key rotation. If it fails with ctx's error, nothing was sent.
+// may wait for the sign-ins that follow a key rotation. If it fails with ctx's error, nothing was sent.
 func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	var before chan struct{}
 	select {
@@ -76,16 +118,9 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	ticket, err := p.cfg.Authority.Ticket(ctx, pub.Readers)
+	t, err := p.desk.Take(ctx, pub.Readers)
 	if !pub.Targeted {
 		pub.Readers = nil
-	}
-	if err == nil {
-		var identified []string
-		for _, server := range p.cfg.Servers {
-			identified = append(identified, server.Reached(pub.Readers)...)
-		}
-		err = ticket.KeepOrder(ctx, identified)
 	}
 	if err != nil {
 		p.last <- before
@@ -94,7 +129,7 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	sent := make(chan struct{})
 	defer close(sent)
 	p.last <- sent
-	msg, err := p.seal(pub.Load, ticket)
+	msg, err := p.seal(message.Traced(ctx, pub.Load), t)
 	<-before
 	if err != nil {
 		return err
@@ -105,9 +140,9 @@ func (p *Publisher) Publish(ctx context.Context, pub Publication) error {
 	return err
 }
 
-func (p *Publisher) seal(load payload.Raw, ticket auth.Ticket) ([]byte, error) {
-	load = new(payload.Builder).Grow(len(load)+20).Copy(load, "serial").Int("serial", int64(ticket.Serial)).Build()
-	sealed := ticket.Fleet.Seal(load, "")
+func (p *Publisher) seal(load payload.Raw, t ticket.Ticket) ([]byte, error) {
+	load = new(payload.Builder).Grow(len(load)+20).Copy(load, "serial").Int("serial", int64(t.Serial)).Build()
+	sealed := t.Fleet.Seal(load, "")
 	if p.cfg.InsecureUnsignedPublishes {
 		return newEnvelope("aes", sealed, 0).Build(), nil
 	}

@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
@@ -85,13 +86,13 @@ func (c *Client) DoPrivate(ctx context.Context, cmd string, fields payload.Raw) 
 
 func (c *Client) exchange(ctx context.Context, g grant, cmd string, fields payload.Raw) (reply payload.Raw, nonce string, err error) {
 	nonce = crypt.NewNonce()
-	msg, err := c.seal(g, cmd, fields, nonce)
+	msg, err := c.seal(g, cmd, message.Traced(ctx, fields), nonce)
 	if err != nil {
 		return nil, "", retry.Mark(fmt.Errorf("seal %s: %w", cmd, err), retry.Permanent)
 	}
 	ctx, cancel := context.WithTimeout(ctx, c.cfg.RequestTimeout)
 	defer cancel()
-	if reply, err = c.requests.DoIn(ctx, laneOf(cmd), msg); err != nil {
+	if reply, err = c.requests.DoIn(ctx, commandOf(cmd).kind, msg); err != nil {
 		return nil, "", fmt.Errorf("%s: %w", cmd, err)
 	}
 	if _, err := payload.Parse(reply); err != nil {

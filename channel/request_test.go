@@ -94,7 +94,8 @@ func TestConcurrentRequestsShareOneSignIn(t *testing.T) {
 			if group.Wait(); c.Stats().SignIns != round+1 || r.effects.Load() != int64(20*(round+1)) {
 				t.Fatalf("round %d: %d sign-ins, %d effects", round, c.Stats().SignIns, r.effects.Load())
 			}
-			check(t, errors.Join(r.authority.Rotate(t.Context()), r.authority.Rotate(t.Context())))
+			check(t, r.authority.Rotate(t.Context()))
+			time.Sleep(11 * time.Minute) // the old keys no longer open requests
 		}
 	})
 }

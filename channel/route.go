@@ -19,9 +19,6 @@ type Request struct {
 	// Load is the whole request, a map, without the fields that prove the sender.
 	Load payload.Raw
 	Addr net.Addr
-	// Done, if a handler of a harmless request sets it, is called once the result has
-	// been sealed. The handler may then use the result's memory again.
-	Done func()
 }
 
 // A Handler answers one request. Its context ends when the sender hangs up. After
@@ -38,13 +35,13 @@ type Route struct {
 	Harmless func(*Request) bool
 	// Private seals and signs the reply as Salt does a pillar.
 	Private bool
-	// Paced counts the handler's time against [ServerConfig.Intake]. It suits quick
-	// requests that a whole fleet sends at once.
-	Paced bool
 	// Signed applies the server's rules for minions' signatures.
 	Signed bool
 	// Tokenless serves minions of protocol 2 that send no proof with this command.
 	Tokenless bool
+
+	paced   bool        // the handler's time counts towards the server's intake
+	failure payload.Raw // the reply after an error that will not pass
 }
 
 // Handle makes a route for a command of your own, which a minion calls with [Call].
@@ -64,10 +61,11 @@ func Handle[In, Out any](f func(ctx context.Context, minion string, in In) (Out,
 		}
 		return payload.Marshal(out)
 	}
-	return Route{Handler: func(ctx context.Context, r *Request) (payload.Raw, error) {
+	failed := func(text string) payload.Raw { return new(payload.Builder).Text("error", text).Build() }
+	return Route{failure: failed("it failed; the master's log has the cause"), Handler: func(ctx context.Context, r *Request) (payload.Raw, error) {
 		result, err := call(ctx, r)
 		if err != nil {
-			return new(payload.Builder).Text("error", err.Error()).Build(), nil
+			return failed(err.Error()), nil
 		}
 		return new(payload.Builder).Raw("result", result).Build(), nil
 	}}

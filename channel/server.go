@@ -10,9 +10,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
 )
@@ -34,10 +38,9 @@ type ServerConfig struct {
 	// its drop_messages_signature_fail. Without the latter a bad signature is logged.
 	RequireSignatures, DropBadSignatures bool
 
-	// Intake bounds the sealed requests that are being opened, or handled by a paced
-	// route. The others wait unopened, which costs far less memory. The default is 256.
+	// Intake is how many sealed requests are opened, and returns handled, before further ones
+	// wait a moment unopened, which costs far less memory. The default is 256.
 	Intake int
-
 	// OnRequest, if set, is told the id of each request that has proved it.
 	OnRequest func(minion string)
 	// Logger is silent if nil.
@@ -57,8 +60,9 @@ type Server struct {
 	cfg     ServerConfig
 	log     *slog.Logger
 	replays replays
-	intake  chan struct{}
-	signers gate.Gate // keeps a fleet's pillars from taking every core
+	intake  intake
+	shares  map[string]*share // by kind of command
+	signers gate.Gate         // keeps a fleet's pillars from taking every core
 
 	signIns, requests, refused, unanswered atomic.Uint64
 }
@@ -75,8 +79,11 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
 	s := &Server{cfg: cfg, log: logs.Limited(cfg.Logger)}
-	s.intake = make(chan struct{}, cmp.Or(max(cfg.Intake, 0), 256))
-	s.signers = make(gate.Gate, cfg.Authority.Workers())
+	s.intake.places, s.shares = make(gate.Gate, cmp.Or(max(cfg.Intake, 0), 256)), map[string]*share{}
+	for cmd := range cfg.Sealed {
+		s.shares[commandOf(cmd).kind] = &share{bytes: semaphore.NewWeighted(shareBytes)}
+	}
+	s.signers = make(gate.Gate, private.Open(cfg.Authority).Workers())
 	s.replays.window = max(replayWindow, cfg.MaxRequestAge)
 	return s, nil
 }
@@ -130,8 +137,7 @@ func (s *Server) serve(ctx context.Context, peer *transport.Peer, msg []byte, pu
 		return refuse(fmt.Errorf("%w: %.80q speaks protocol %d, and minimum_auth_version is %d", auth.ErrVersion, e.id, e.version, lowest))
 	}
 	if e.sealed {
-		s.intake <- struct{}{}
-		return s.serveSealed(ctx, peer, &e, publishPort)
+		return s.serveSealed(ctx, peer, &e, publishPort, s.intake.enter())
 	}
 	if e.load.Kind() != payload.KindMap {
 		return refuse(errEnvelope)
@@ -150,7 +156,9 @@ func (s *Server) serve(ctx context.Context, peer *transport.Peer, msg []byte, pu
 	}
 	s.requests.Add(1)
 	result, err := handler(ctx, &Request{Cmd: cmd, Load: e.load, Addr: peer.Addr()})
-	if err != nil {
+	if refusal, ok := errors.AsType[*message.Refusal](err); ok {
+		return refusal.MarshalPayload()
+	} else if err != nil {
 		return nil, fmt.Errorf("%s: %w", cmd, err)
 	}
 	if result == nil {

@@ -8,6 +8,9 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/refusal"
+	"github.com/saltwire/saltwire/internal/reply"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
 )
@@ -19,14 +22,14 @@ type proven struct {
 	session *auth.Session // nil if a request of protocol 2 names no id
 }
 
-// refusal marks an error as the sender's fault.
-type refusal struct{ error }
+// blamed marks an error as the sender's fault.
+type blamed struct{ error }
 
-func (r refusal) Unwrap() error { return r.error }
+func (r blamed) Unwrap() error { return r.error }
 
 func blame(err error) error {
 	if errors.Is(err, auth.ErrStale) || errors.Is(err, payload.ErrMalformed) || errors.Is(err, payload.ErrTooDeep) {
-		return refusal{err}
+		return blamed{err}
 	}
 	return err
 }
@@ -44,7 +47,7 @@ func (s *Server) prove(ctx context.Context, e *envelope) (p proven, err error) {
 		return p, blame(err)
 	}
 	if p.inner, err = parseInner(load); err != nil {
-		return p, refusal{fmt.Errorf("request of %.80q: %w", e.id, err)}
+		return p, blamed{fmt.Errorf("request of %.80q: %w", e.id, err)}
 	}
 	if e.version < auth.Version {
 		if p.hasID {
@@ -58,29 +61,28 @@ func (s *Server) prove(ctx context.Context, e *envelope) (p proven, err error) {
 		}
 	}
 	if p.session == nil || p.id != p.session.ID {
-		return p, refusal{fmt.Errorf("request of %.80q claims to be from %.80q", e.id, p.id)}
+		return p, blamed{fmt.Errorf("request of %.80q claims to be from %.80q", e.id, p.id)}
 	}
 	if err := p.session.CheckToken(p.token); err != nil {
-		return p, refusal{err}
+		return p, blamed{err}
 	}
 	if s.cfg.MaxRequestAge > 0 && e.version >= auth.Version && p.sent < time.Now().Add(-s.cfg.MaxRequestAge).Unix() {
-		return p, refusal{fmt.Errorf("request of %q is dated %s, beyond request_server_ttl: it is a replay, or a clock is wrong",
+		return p, blamed{fmt.Errorf("request of %q is dated %s, beyond request_server_ttl: it is a replay, or a clock is wrong",
 			p.id, time.Unix(p.sent, 0).UTC().Format(time.RFC3339))}
 	}
 	return p, nil
 }
 
-// serveSealed gives back the place in s.intake that its caller has taken.
-func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envelope, publishPort int) (payload.Raw, error) {
-	placed := true
+// serveSealed gives back the place in s.intake that its caller may have taken.
+func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envelope, publishPort int, placed bool) (payload.Raw, error) {
 	defer func() {
 		if placed {
-			<-s.intake
+			s.intake.leave()
 		}
 	}()
 	// A return that has arrived is stored even if its sender has gone.
 	p, err := s.prove(context.WithoutCancel(ctx), e)
-	if _, refused := errors.AsType[refusal](err); refused {
+	if _, refused := errors.AsType[blamed](err); refused {
 		return refuse(err)
 	} else if err != nil {
 		return nil, err
@@ -90,8 +92,9 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 		s.cfg.OnRequest(p.id)
 	}
 	route, known := s.cfg.Sealed[p.cmd]
-	if placed = route.Paced; !placed {
-		<-s.intake
+	if placed && !route.paced {
+		placed = false
+		s.intake.leave()
 	}
 	switch {
 	case p.cmd == checkCommand:
@@ -109,29 +112,50 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 		}
 	}
 	s.requests.Add(1)
-	request := &Request{Cmd: p.cmd, Minion: p.id, Load: p.rest, Addr: peer.Addr()}
-	var result payload.Raw
-	if route.Harmless != nil && route.Harmless(request) {
-		if result, err = route.Handler(ctx, request); request.Done != nil {
-			defer request.Done()
-		}
-	} else {
-		result, err = s.replays.once(ctx, p.id, e.load, func() (payload.Raw, error) { return route.Handler(ctx, request) })
-	}
+	ctx, sealed := reply.Begin(ctx)
+	defer sealed()
+	result, err := s.handle(ctx, route, &Request{Cmd: p.cmd, Minion: p.id, Load: p.rest, Addr: peer.Addr()}, e)
 	if err != nil {
 		return nil, fmt.Errorf("%s of %q: %w", p.cmd, p.id, err)
-	}
-	if route.Private {
-		if err := s.signers.Enter(ctx); err != nil {
-			return nil, err
-		}
-		defer s.signers.Leave()
-		return s.sealPrivate(p, e, result)
 	}
 	if result == nil {
 		result = payload.Nil()
 	}
-	return p.cipher.AppendSeal(peer.Lend(len(result)+crypt.SealOverhead), result, p.nonce), nil
+	if route.Private {
+		if result, err = s.sealPrivate(ctx, p, e, result); err != nil {
+			return result, err
+		}
+	}
+	// The handler keeps its place until the budget has room, so results cannot pile up here.
+	buffer, err := private.Open(peer).Lend(len(result) + crypt.SealOverhead)
+	switch {
+	case err != nil:
+		return nil, err
+	case route.Private:
+		return append(buffer, result...), nil
+	}
+	return p.cipher.AppendSeal(buffer, result, p.nonce), nil
+}
+
+// handle calls the route, and turns an error that will not pass into its reply.
+func (s *Server) handle(ctx context.Context, route Route, r *Request, e *envelope) (result payload.Raw, err error) {
+	leave, err := s.shares[commandOf(r.Cmd).kind].enter(len(r.Load))
+	if err != nil {
+		return nil, err
+	}
+	defer func() { leave(err) }()
+	handle := func() (payload.Raw, error) {
+		result, err := route.Handler(ctx, r)
+		if err == nil || route.failure == nil || !refusal.Lasts(err) {
+			return result, err
+		}
+		s.log.ErrorContext(ctx, "request failed", "cmd", r.Cmd, "minion", r.Minion, "error", err)
+		return route.failure, nil
+	}
+	if route.Harmless != nil && route.Harmless(r) {
+		return handle()
+	}
+	return s.replays.once(ctx, r.Minion, e.load, handle)
 }
 
 func (p proven) seal(result payload.Raw) payload.Raw { return p.cipher.Seal(result, p.nonce) }
@@ -167,7 +191,11 @@ func (s *Server) checkSignature(ctx context.Context, p proven, alg crypt.Signing
 	return nil
 }
 
-func (s *Server) sealPrivate(p proven, e *envelope, result payload.Raw) (payload.Raw, error) {
+func (s *Server) sealPrivate(ctx context.Context, p proven, e *envelope, result payload.Raw) (payload.Raw, error) {
+	if err := s.signers.Enter(ctx); err != nil {
+		return nil, err
+	}
+	defer s.signers.Leave()
 	if e.version < auth.Version && e.encryption.IsExchange() {
 		return refuse(errors.New("protocol 2 has no key exchange"))
 	}

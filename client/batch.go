@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
@@ -52,7 +53,7 @@ func (b Batch) check() error {
 
 // survey runs a harmless function on a request's target.
 func (c *Client) survey(ctx context.Context, r job.Request, fun string, args ...any) (*Run, error) {
-	if _, err := r.Load(); err != nil {
+	if _, err := message.NewJob(r); err != nil {
 		return nil, err
 	}
 	return c.Start(ctx, job.Request{Target: r.Target, Fun: fun, Args: args, Timeout: r.Timeout, Options: r.Options, Auth: r.Auth, User: r.User})

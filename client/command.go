@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -55,7 +57,7 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 		switch {
 		case errors.Is(err, event.ErrGap):
 			if data := c.storedRunner(ctx, jid); data != nil {
-				return cmd.Result(jid, data)
+				return result(cmd, jid, data)
 			}
 		case err != nil:
 			return job.Return{}, &UnknownError{JID: jid, Err: err}
@@ -77,13 +79,13 @@ func (c *Client) checkMaster(ctx context.Context) error {
 func (c *Client) wholeRunner(ctx context.Context, cmd job.Command, jid string, data payload.Raw) (job.Return, error) {
 	trimmed := contains(data, event.Trimmed)
 	if !trimmed && !contains(data.Get("return"), event.Redacted) {
-		return cmd.Result(jid, data)
+		return result(cmd, jid, data)
 	}
 	for pause := 10 * time.Millisecond; ; pause *= 2 {
 		if stored := c.storedRunner(ctx, jid); stored != nil {
-			return cmd.Result(jid, stored)
+			return result(cmd, jid, stored)
 		} else if !trimmed {
-			return cmd.Result(jid, data)
+			return result(cmd, jid, data)
 		} else if pause > c.cfg.GatherTimeout/2 {
 			return job.Return{}, &UnknownError{JID: jid, Err: ErrTrimmed}
 		}
@@ -102,4 +104,14 @@ func (c *Client) storedRunner(ctx context.Context, jid string) payload.Raw {
 		return nil
 	}
 	return record.Returns[0].Value
+}
+
+// result reads the data of a runner's last event.
+func result(cmd job.Command, jid string, data payload.Raw) (job.Return, error) {
+	var outcome message.Outcome
+	if err := message.Decode(data, &outcome); err != nil {
+		return job.Return{}, &UnknownError{JID: jid, Err: fmt.Errorf("its result cannot be read: %v", err)} //nolint:errorlint // the request was not invalid
+	}
+	outcome.JID = jid
+	return outcome.Result(cmd.Fun)
 }

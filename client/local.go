@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
 	"github.com/saltwire/saltwire/transport/zeromq"
 )
@@ -116,6 +118,11 @@ func (l *Local) Lookup(ctx context.Context, jid string) (job.Record, error) {
 	return l.jobs.Lookup(ctx, jid)
 }
 
+// Index implements [job.Indexer].
+func (l *Local) Index(ctx context.Context, jid string) (job.Index, error) {
+	return l.jobs.Index(ctx, jid)
+}
+
 // Publish implements [Backend].
 func (l *Local) Publish(ctx context.Context, r job.Request) (job.Receipt, error) {
 	var err error
@@ -124,6 +131,10 @@ func (l *Local) Publish(ctx context.Context, r job.Request) (job.Receipt, error)
 	}
 	if err != nil {
 		return job.Receipt{}, fmt.Errorf("%w: %w", job.ErrInvalid, err)
+	}
+	j, err := message.NewJob(r)
+	if err != nil {
+		return job.Receipt{}, err
 	}
 	if r.Auth != nil && r.Auth.Token == "" && r.Auth.Eauth != "" {
 		// Salt keeps a publish in its job cache, password included. A spent token does no harm there.
@@ -134,86 +145,85 @@ func (l *Local) Publish(ctx context.Context, r job.Request) (job.Receipt, error)
 		defer func() { _ = l.Logout(ctx, token.Value) }()
 		r.Auth = &job.Credentials{Token: token.Value, User: token.User}
 	}
-	reply, err := l.operate(ctx, l.quick, r.Auth, r.User, func(c *job.Credentials) (payload.Raw, error) {
-		r.Auth = c
-		return r.Load()
-	})
+	reply, err := operate(ctx, l, l.quick, r.Auth, r.User, func(c job.Credentials) message.Publish { return message.Publish{Job: j, Auth: c} })
 	if err != nil {
 		return job.Receipt{}, err
+	} else if reply.JID == "" {
+		return job.Receipt{Missing: reply.Missing}, fmt.Errorf("%w: %.200s", job.ErrNoMatch, r.Target)
 	}
-	return parseReceipt(reply, r.Target, l.cfg.OrderMasters)
+	syndics := *cmp.Or(reply.Syndics, &l.cfg.OrderMasters) || len(reply.Minions) == 0
+	return job.Receipt{JID: reply.JID, Minions: reply.Minions, Missing: reply.Missing, Syndics: syndics}, nil
 }
 
 // StartRunner implements [Backend].
 func (l *Local) StartRunner(ctx context.Context, c job.Command) (jid string, err error) {
-	reply, err := l.operate(ctx, l.slow, c.Auth, "", func(auth *job.Credentials) (payload.Raw, error) {
-		c.Auth = auth
-		return c.RunnerLoad()
-	})
-	if jid, _ = reply.Get("jid").Text(); err == nil && jid == "" {
-		err = unexpected(reply)
+	call, err := job.NewCall(c.Fun, c.Args, c.Kwargs)
+	if err != nil {
+		return "", err
 	}
-	return jid, err
+	reply, err := operate(ctx, l, l.slow, c.Auth, "", func(c job.Credentials) message.Runner { return message.Runner{Call: call, Auth: c} })
+	if err == nil && reply.JID == "" {
+		err = errNoJID
+	}
+	return reply.JID, err
 }
 
 // Wheel implements [Backend].
 func (l *Local) Wheel(ctx context.Context, c job.Command) (job.Return, error) {
-	reply, err := l.operate(ctx, l.slow, c.Auth, "", func(auth *job.Credentials) (payload.Raw, error) {
-		c.Auth = auth
-		return c.WheelLoad()
-	})
+	call, err := job.NewCall(c.Fun, c.Args, c.Kwargs)
 	if err != nil {
 		return job.Return{}, err
 	}
-	data := reply.Get("data")
-	jid, _ := data.Get("jid").Text()
-	if jid == "" {
-		return job.Return{}, unexpected(reply)
+	reply, err := operate(ctx, l, l.slow, c.Auth, "", func(c job.Credentials) message.Wheel { return message.Wheel{Call: call, Auth: c} })
+	if err != nil {
+		return job.Return{}, err
+	} else if reply.Outcome.JID == "" {
+		return job.Return{}, errNoJID
 	}
-	return c.Result(jid, data)
+	return reply.Outcome.Result(c.Fun)
 }
+
+var errNoJID = retry.Mark(errors.New("the master answered without a jid (its log has the cause)"), retry.Unknown)
 
 // operate sends a command. Nil credentials mean the user's key, which a master
 // replaces when it starts, so a refused key is read again.
-func (l *Local) operate(ctx context.Context, via *transport.RequestClient, auth *job.Credentials, name string,
-	build func(*job.Credentials) (payload.Raw, error),
-) (payload.Raw, error) {
-	send := func(c job.Credentials) (payload.Raw, error) {
-		load, err := build(&c)
-		if err != nil {
-			return nil, err
-		}
-		reply, err := l.exchange(ctx, via, load)
-		if err != nil {
-			return nil, err
-		}
-		return reply, parseRefusal(reply)
-	}
+func operate[Q message.Request[R], R any](ctx context.Context, l *Local, via *transport.RequestClient, auth *job.Credentials, name string, build func(job.Credentials) Q) (reply R, err error) {
 	if auth != nil {
-		return send(*auth)
+		return exchange(ctx, l, via, build(*auth))
 	}
 	for reread := false; ; reread = true {
 		key, err := l.userKey(reread)
 		if err != nil {
-			return nil, err
+			return reply, err
 		}
 		key.User = cmp.Or(name, key.User)
-		if reply, err := send(key); reread || !errors.Is(err, job.ErrUnauthenticated) {
+		if reply, err := exchange(ctx, l, via, build(key)); reread || !errors.Is(err, job.ErrUnauthenticated) {
 			return reply, err
 		}
 	}
 }
 
-func (l *Local) exchange(ctx context.Context, via *transport.RequestClient, load payload.Raw) (payload.Raw, error) {
+func exchange[R any](ctx context.Context, l *Local, via *transport.RequestClient, q message.Request[R]) (R, error) {
 	bounded, cancel := context.WithTimeout(ctx, l.cfg.RequestTimeout)
 	defer cancel()
-	reply, err := channel.DoClear(bounded, via, load)
+	reply, err := channel.AskClear(bounded, via, q)
 	if failure, ok := errors.AsType[*transport.Error](err); ok && !failure.Sent {
-		return nil, unreachable(ctx, err)
-	} else if err != nil {
-		return nil, unknown(err)
+		err = unreachable(ctx, err)
+	} else if ok {
+		err = retry.Mark(err, retry.Unknown)
 	}
-	return reply, nil
+	return reply, err
+}
+
+// unreachable blames the master for an error of a request that was not sent, unless the caller is the cause.
+func unreachable(ctx context.Context, err error) error {
+	switch {
+	case err == nil, ctx.Err() != nil, errors.Is(err, event.ErrInvalid):
+		return err
+	case errors.Is(err, transport.ErrTooLarge):
+		return job.Invalid(err)
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, err)
 }
 
 func (l *Local) userKey(reread bool) (job.Credentials, error) {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -17,13 +18,12 @@ import (
 
 // Login implements [Backend].
 func (l *Local) Login(ctx context.Context, c job.Credentials) (eauth.Token, error) {
-	load := new(payload.Builder).Text("cmd", "mk_token").Text("eauth", c.Eauth).Text("username", c.User).Text("password", c.Password)
-	return l.askToken(ctx, l.slow, load.Build())
+	return l.askToken(ctx, l.slow, message.Login{Auth: c})
 }
 
 // Token implements [Backend].
 func (l *Local) Token(ctx context.Context, value string) (eauth.Token, error) {
-	return l.askToken(ctx, l.quick, new(payload.Builder).Text("cmd", "get_token").Text("token", value).Build())
+	return l.askToken(ctx, l.quick, message.TokenLookup{Token: value})
 }
 
 // Logout implements [Backend]. Salt has no command for it, so it removes the token's file.
@@ -31,8 +31,8 @@ func (l *Local) Logout(ctx context.Context, value string) error {
 	return eauth.DiskTokens{Dir: filepath.Join(l.cfg.CacheDir, "tokens")}.Delete(context.WithoutCancel(ctx), value)
 }
 
-func (l *Local) askToken(ctx context.Context, via *transport.RequestClient, load payload.Raw) (eauth.Token, error) {
-	reply, err := l.exchange(ctx, via, load)
+func (l *Local) askToken(ctx context.Context, via *transport.RequestClient, q message.Request[payload.Raw]) (eauth.Token, error) {
+	reply, err := exchange(ctx, l, via, q)
 	switch {
 	case err != nil && retry.Classify(err) == retry.Unknown: // a token that nobody got is harmless
 		return eauth.Token{}, retry.Mark(unreachable(ctx, err), retry.Transient)

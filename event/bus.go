@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
+
+	"github.com/saltwire/saltwire/internal/gate"
 )
 
 // BusConfig configures a Bus. The zero value is ready.
@@ -25,6 +28,7 @@ type BusStats struct {
 // goroutines, and is safe for concurrent use.
 type Bus struct {
 	queueBytes int
+	waiting    gate.Gate
 
 	mu     sync.Mutex
 	subs   map[*Subscription]struct{}
@@ -35,11 +39,11 @@ type Bus struct {
 
 // NewBus returns a bus without subscribers.
 func NewBus(cfg BusConfig) *Bus {
-	return &Bus{queueBytes: cmp.Or(max(cfg.QueueBytes, 0), 64<<20), subs: map[*Subscription]struct{}{}}
+	return &Bus{queueBytes: cmp.Or(max(cfg.QueueBytes, 0), 64<<20), waiting: make(gate.Gate, 1), subs: map[*Subscription]struct{}{}}
 }
 
 // Fire sets the event's _stamp and queues a copy for the subscribers. It never
-// blocks, so it fires even if the context has ended. Its errors are
+// waits for a reader, so it fires even if the context has ended. Its errors are
 // [ErrInvalid] and [ErrClosed].
 func (b *Bus) Fire(_ context.Context, e Event) error {
 	e, err := e.stamped()
@@ -60,10 +64,24 @@ func (b *Bus) Forward(e Event) error {
 }
 
 func (b *Bus) publish(e Event) error {
+	_, err := b.offer(e, false)
+	return err
+}
+
+// offer queues an event, unless it is paced and should wait.
+func (b *Bus) offer(e Event, paced bool) (done bool, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
+	for b.crowded(e.Tag, paced) {
+		if paced {
+			return false, nil
+		}
+		b.mu.Unlock()
+		time.Sleep(paceEvery)
+		b.mu.Lock()
+	}
 	if b.closed {
-		return ErrClosed
+		return true, ErrClosed
 	}
 	b.stats.Events++
 	for s := range b.index.match(e.Tag) {
@@ -74,7 +92,7 @@ func (b *Bus) publish(e Event) error {
 			b.stats.Dropped++
 		}
 	}
-	return nil
+	return true, nil
 }
 
 // Gap tells every subscriber that events may be missing at this point, because

@@ -47,7 +47,7 @@ func (d *door) Accept() (net.Conn, error) {
 		return nil, err
 	}
 	d.arriving.Add(1)
-	return &arrival{Conn: conn, done: sync.OnceFunc(func() { d.arriving.Add(-1) })}, nil
+	return &arrival{Conn: conn, peer: peerOf(conn), done: sync.OnceFunc(func() { d.arriving.Add(-1) })}, nil
 }
 
 func (d *door) Close() error {
@@ -77,8 +77,11 @@ func (d *door) backlogged() (waiting bool) {
 // arrival is a reader's connection. The server first reads it once it is subscribed.
 type arrival struct {
 	net.Conn
+	peer net.Addr
 	done func()
 }
+
+func (a *arrival) RemoteAddr() net.Addr { return a.peer }
 
 func (a *arrival) Read(p []byte) (int, error) {
 	a.done()

@@ -47,15 +47,18 @@ const (
 )
 
 // append adds the frame of a checked event to dst.
-func (f Framing) append(dst []byte, e Event) []byte {
+func (f Framing) append(dst []byte, e Event) []byte { return append(f.appendHead(dst, e), e.Data...) }
+
+// appendHead adds all of the frame that comes before the event's data.
+func (f Framing) appendHead(dst []byte, e Event) []byte {
 	start := len(dst)
 	if f == Prefixed {
 		dst = append(dst, 0, 0, 0, 0)
 	}
 	dst = payload.AppendBytesHeader(append(dst, envelopeStart...), len(e.Tag)+len(separator)+len(e.Data))
-	dst = append(append(append(dst, e.Tag...), separator...), e.Data...)
+	dst = append(append(dst, e.Tag...), separator...)
 	if f == Prefixed {
-		binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)-start-prefixSize))
+		binary.BigEndian.PutUint32(dst[start:], uint32(len(dst)+len(e.Data)-start-prefixSize))
 	}
 	return dst
 }
@@ -81,8 +84,12 @@ func (busProtocol) Open(s *transport.Stream, _ transport.End) (transport.Codec, 
 	return busCodec{s}, nil
 }
 
-// Publication keeps the frames, which the Server gives up.
-func (busProtocol) Publication(frames []byte, _ []string, _ bool) transport.Publication {
+// Publication keeps the frames, which the Server gives up. The bus has no ids, so
+// in their place comes the head of a large event, which spares its data a copy.
+func (busProtocol) Publication(frames []byte, head []string, _ bool) transport.Publication {
+	if len(head) > 0 {
+		return transport.Publication{Frame: frames, Topics: []transport.Topic{{Prefix: []byte(head[0])}}}
+	}
 	return transport.Publication{Frame: frames}
 }
 

@@ -67,7 +67,7 @@ func parseFromMaster(e Event) (Typed, error) {
 		a.Accepted = a.Action == ActionAccept && e.Data.Get("result").Truthy()
 		return a, need("id", a.Minion)
 	case "salt/key":
-		k := Key{Event: e, Minion: e.text("id"), Action: Action(e.text("act"))}
+		k := Key{Event: e, Minion: e.text("id"), Action: Action(e.text("act")), PublicKey: e.text("pub")}
 		return k, need("id", k.Minion)
 	case "salt/presence/present":
 		return Presence{Event: e, Present: e.Data.Get("present").Strings()}, e.whole("present")

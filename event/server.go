@@ -38,8 +38,8 @@ type ServerConfig struct {
 	// Divert, if set, gets what writers fire in place of the bus, one event of each
 	// writer at a time. An error is logged.
 	Divert func(context.Context, Event) error
-	// Limits bounds the connections. A reader that is QueueBytes behind, or takes
-	// nothing for Silence, is cut off.
+	// Limits bounds the connections. A reader that is QueueBytes behind, or takes nothing
+	// for Silence, is cut off alone. Writers, and [Bus.Deliver], wait for one that is reading.
 	Limits transport.Limits
 	// Logger is silent if nil.
 	Logger *slog.Logger
@@ -136,13 +136,13 @@ func (s *Server) receive(ctx context.Context, peer *transport.Peer, body []byte)
 	case err != nil:
 		s.log.Warn("skipped an event", "peer", peer.Addr(), "error", err)
 	case strings.HasPrefix(e.Tag, probePrefix):
-		s.send(s.frame(nil, e))
+		s.send(s.framing.append(nil, s.fit(e)))
 	case s.divert != nil:
 		if err := s.divert(context.WithoutCancel(ctx), e); err != nil {
 			s.log.Warn("lost an event", "tag", e.Tag, "error", err)
 		}
 	default:
-		err = s.bus.publish(e)
+		err = s.bus.deliver(ctx, e, true)
 	}
 	return nil, err
 }
@@ -150,23 +150,28 @@ func (s *Server) receive(ctx context.Context, peer *transport.Peer, body []byte)
 // relay sends the bus's events to the readers, as many at once as are waiting.
 func (s *Server) relay(ctx context.Context, sub *Subscription, door *door) error {
 	var batch []byte
+	beyond := func() int { return s.pub.Backlog(stuckAfter) }
 	for {
+		sub.relayed(beyond)
 		e, err := sub.Next(ctx)
+		var large payload.Raw
 		for more := true; more && err == nil; {
-			if batch = s.frame(batch, e); len(batch) >= batchSize {
+			if e = s.fit(e); len(e.Data) > batchSize {
+				batch, large = s.framing.appendHead(batch, e), e.Data
+				break
+			}
+			if batch = s.framing.append(batch, e); len(batch) >= batchSize {
 				break
 			}
 			e, more, err = sub.pop()
 		}
 		if len(batch) > 0 {
-			door.awaitArrivals()
-			if cap(batch) > 4*batchSize { // too large to keep, or to copy
-				s.send(batch)
-				batch = nil
+			if door.awaitArrivals(); large != nil {
+				s.send(large, string(batch))
 			} else {
 				s.send(bytes.Clone(batch))
-				batch = batch[:0]
 			}
+			batch = batch[:0]
 		}
 		switch {
 		case ctx.Err() != nil:
@@ -181,17 +186,18 @@ func (s *Server) relay(ctx context.Context, sub *Subscription, door *door) error
 	}
 }
 
-func (s *Server) frame(dst []byte, e Event) []byte {
+// fit returns the event as Salt's readers can take it.
+func (s *Server) fit(e Event) Event {
 	if e.Data = payload.Normalize(e.Data); len(e.Data) > s.maxSize {
 		s.log.Warn("trimming an event for the bus's sockets", "tag", e.Tag, "size", len(e.Data), "max_event_size", s.maxSize)
 		e.Data = trim(e.Data, s.maxSize)
 	}
-	return s.framing.append(dst, e)
+	return e
 }
 
 // send keeps frames.
-func (s *Server) send(frames []byte) {
-	if err := s.pub.Publish(frames, nil); err != nil {
+func (s *Server) send(frames []byte, head ...string) {
+	if err := s.pub.Publish(frames, head); err != nil {
 		s.log.Error("disconnecting the event bus's readers", "error", err)
 		s.pub.DisconnectAll()
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"sync"
+	"time"
 )
 
 const (
@@ -55,6 +56,13 @@ type Subscription struct {
 	dropping bool
 	err      error // why nothing more will be queued
 	closed   bool  // by its owner
+
+	taken, seenTaken uint64    // events that have been read: now, and at seenAt
+	seenAt           time.Time // when a source last saw that number change
+	// beyond is set while a Server relays the subscription, and returns what waits for its
+	// readers. inHand is what the relay has read and not yet passed on.
+	beyond func() int
+	inHand int
 }
 
 type entry struct {
@@ -112,6 +120,13 @@ func (s *Subscription) Close() error {
 	return nil
 }
 
+// relayed notes that a Server has passed on all that it has read.
+func (s *Subscription) relayed(beyond func() int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.beyond, s.inHand = beyond, 0
+}
+
 func (s *Subscription) isClosed() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -137,7 +152,7 @@ func (s *Subscription) pop() (Event, bool, error) {
 	}
 	e := s.queue[s.head]
 	s.queue[s.head] = entry{}
-	s.bytes -= e.size()
+	s.bytes, s.inHand, s.taken = s.bytes-e.size(), s.inHand+e.size(), s.taken+1
 	if s.head++; s.head < len(s.queue) {
 		s.wake()
 	} else if s.queue, s.head = s.queue[:0], 0; cap(s.queue) > spareEntries {

@@ -68,6 +68,8 @@ type Key struct {
 	Minion string
 	// Action is ActionAccept, ActionReject or ActionDelete.
 	Action Action
+	// PublicKey is the key as PEM, if the event has it.
+	PublicKey string
 }
 
 // Start says that a minion or a syndic has connected: salt/minion/<id>/start or

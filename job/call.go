@@ -6,8 +6,8 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// keywordMark flags the map that holds keyword arguments.
-const keywordMark = "__kwarg__"
+// KeywordMark is the key that is true in the map that holds keyword arguments.
+const KeywordMark = "__kwarg__"
 
 // Call is one function with its arguments.
 type Call struct {
@@ -30,7 +30,7 @@ func NewCall(fun string, args []any, kwargs any) (Call, error) {
 		return Call{}, err
 	}
 	if named.Len() > 0 {
-		items = append(items, new(payload.Builder).Copy(named, keywordMark).Bool(keywordMark, true).Build())
+		items = append(items, new(payload.Builder).Copy(named, KeywordMark).Bool(KeywordMark, true).Build())
 	}
 	return Call{fun, payload.List(items...)}, nil
 }
@@ -68,9 +68,9 @@ func (c Call) Split() (positional []payload.Raw, keywords []Keyword) {
 		keywords = append(keywords, Keyword{name, value})
 	}
 	for arg := range c.Args.Items() {
-		if marked, _ := arg.Get(keywordMark).Bool(); marked {
+		if marked, _ := arg.Get(KeywordMark).Bool(); marked {
 			for key, value := range arg.Fields() {
-				if name, _ := key.Text(); name != keywordMark {
+				if name, _ := key.Text(); name != KeywordMark {
 					add(name, value)
 				}
 			}

@@ -1,11 +1,8 @@
 package job
 
 import (
-	"cmp"
 	"fmt"
 	"log/slog"
-
-	"github.com/saltwire/saltwire/payload"
 )
 
 // Credentials prove who sends a request. The first of Token, Eauth and Key that
@@ -29,44 +26,3 @@ func (c Credentials) Format(f fmt.State, _ rune) {
 
 // LogValue hides the secrets from log/slog.
 func (c Credentials) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
-
-func credentialFields() []string { return []string{"token", "eauth", "username", "password", "key"} }
-
-// addTo writes the credentials. A publish carries tokens and passwords in its options.
-func (c *Credentials) addTo(load, options *payload.Builder) {
-	if c == nil {
-		return
-	}
-	load.Text("user", cmp.Or(c.User, "unknown"))
-	switch {
-	case c.Token != "":
-		options.Text("token", c.Token)
-	case c.Eauth != "":
-		options.Text("eauth", c.Eauth).Text("username", c.User).Text("password", c.Password)
-	default:
-		load.Text("key", c.Key)
-	}
-}
-
-// TakeCredentials splits the load of a publish, runner, wheel or mk_token
-// command into its credentials and a load that is safe to store and show.
-func TakeCredentials(load payload.Raw) (Credentials, payload.Raw) {
-	rest := new(payload.Builder).Copy(load, append(credentialFields(), "kwargs")...)
-	options := load.Get("kwargs")
-	if options.Kind() == payload.KindMap {
-		rest.Raw("kwargs", new(payload.Builder).Copy(options, credentialFields()...).Build())
-	}
-	if cmd, _ := load.Get("cmd").Text(); cmd != "publish" {
-		options = load
-	}
-	var c Credentials
-	c.Token, _ = options.Get("token").Text()
-	c.Eauth, _ = options.Get("eauth").Text()
-	c.Key, _ = load.Get("key").Text()
-	c.User, _ = load.Get("user").Text()
-	if c.Eauth != "" {
-		c.User, _ = options.Get("username").Text()
-		c.Password, _ = options.Get("password").Text()
-	}
-	return c, rest.Build()
-}

@@ -2,6 +2,7 @@ package job
 
 import (
 	"errors"
+	"fmt"
 
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
@@ -16,11 +17,20 @@ var (
 	ErrConflict        = permanent("the jid belongs to another job")
 	ErrNotFound        = permanent("no such job")
 	ErrOverloaded      = retry.Mark(errors.New("the master is overloaded"), retry.Wait)
-	ErrUnavailable     = retry.Mark(errors.New("the master cannot reach the state that it shares with others"), retry.Wait)
+	ErrUnavailable     = retry.Mark(errors.New("the master cannot use a store or service that it needs"), retry.Wait)
 )
 
-// ErrUnconfirmed means that a master passed a job on to the others and heard nothing back. It may run.
-var ErrUnconfirmed = retry.Mark(errors.New("the master does not know whether the job was published"), retry.Unknown)
+// ErrUnconfirmed means that a master began the work and cannot say how it ended, as when
+// it passed a job on to the others and heard nothing back. It may run.
+var ErrUnconfirmed = retry.Mark(errors.New("the master does not know whether the request took effect"), retry.Unknown)
+
+// Invalid wraps err and [ErrInvalid]. Nil stays nil.
+func Invalid(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%w: %w", ErrInvalid, err)
+}
 
 func permanent(text string) error { return retry.Mark(errors.New(text), retry.Permanent) }
 

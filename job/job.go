@@ -1,6 +1,7 @@
 package job
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/saltwire/saltwire/job/target"
@@ -60,6 +61,26 @@ func ParseJob(load payload.Raw) (Job, error) {
 		}
 	}
 	return j, nil
+}
+
+// Load is the reverse of [ParseJob]. It keeps those fields of Raw that the Job has no name for.
+func (j Job) Load() payload.Raw {
+	funs, args := make([]payload.Raw, len(j.Calls)), make([]payload.Raw, len(j.Calls))
+	for i, call := range j.Calls {
+		if funs[i], args[i] = payload.Text(call.Fun), call.Args; call.Args.IsNil() {
+			args[i] = payload.List()
+		}
+	}
+	load := new(payload.Builder).Raw("tgt", j.Target.Raw()).Text("tgt_type", string(cmp.Or(j.Target.Type, target.TypeGlob)))
+	if len(j.Calls) == 1 && !j.Multi {
+		load.Raw("fun", funs[0]).Raw("arg", args[0])
+	} else {
+		load.Raw("fun", payload.List(funs...)).Raw("arg", payload.List(args...))
+	}
+	if j.Target.Delimiter != "" {
+		load.Text("delimiter", j.Target.Delimiter)
+	}
+	return load.Text("jid", j.JID).Text("user", j.User).Copy(j.Raw, "tgt", "tgt_type", "fun", "arg", "delimiter", "jid", "user").Build()
 }
 
 func parseCalls(fun, arg payload.Raw) ([]Call, error) {

@@ -1,14 +1,13 @@
 package job_test
 
 import (
+	"bytes"
 	"errors"
-	"fmt"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -71,34 +70,6 @@ func TestReturnsAreJudgedByTheirCodes(t *testing.T) {
 	}
 }
 
-func TestCredentialsTravelAloneAndLeaveNoTrace(t *testing.T) {
-	for _, c := range []struct{ given, sent job.Credentials }{
-		{job.Credentials{Token: "s3cret", Key: "s3cret-key", User: "u"}, job.Credentials{Token: "s3cret", User: "u"}},
-		{job.Credentials{Eauth: "file", User: "u", Password: "s3cret", Key: "s3cret-key"}, job.Credentials{Eauth: "file", User: "u", Password: "s3cret"}},
-		{job.Credentials{Key: "s3cret", User: "u"}, job.Credentials{Key: "s3cret", User: "u"}},
-	} {
-		command := job.Command{Fun: "a.b", Auth: &c.given}
-		for _, build := range []func() (payload.Raw, error){job.Request{Target: target.Glob("*"), Fun: "a.b", Auth: &c.given}.Load, command.RunnerLoad, command.WheelLoad} {
-			load, err := build()
-			got, rest := job.TakeCredentials(load)
-			if err != nil || got != c.sent || strings.Contains(fmt.Sprintf("%s %v %#v", rest, got, got), "s3cret") {
-				t.Errorf("%s gives %s: %v", load, rest, err)
-			}
-		}
-	}
-}
-
-func TestRequestsThatCannotRunAreInvalid(t *testing.T) {
-	all := target.Glob("*")
-	for i, r := range []job.Request{
-		{Target: all}, {Fun: "a.b"}, {Target: all, Fun: "a.b", JID: "../x"}, {Target: all, Fun: "a.b", Kwargs: 3}, {Target: all, Fun: "a.b", Args: []any{func() {}}},
-	} {
-		if _, err := r.Load(); !errors.Is(err, job.ErrInvalid) {
-			t.Errorf("request %d: %v", i, err)
-		}
-	}
-}
-
 func FuzzLoads(f *testing.F) {
 	f.Add([]byte(jsonLoad(`{"cmd":"publish","jid":"1","id":"m","return":1,"fun":["a","b"],"arg":[["k=1",{"__kwarg__":true,"k":2}]],"tgt":["m"],"tgt_type":"list","kwargs":{"token":"t"}}`)))
 	f.Fuzz(func(t *testing.T, in []byte) {
@@ -111,10 +82,8 @@ func FuzzLoads(f *testing.F) {
 		}
 		if r, err := job.ParseReturn(load); err == nil && r.Success != (r.Retcode == 0) {
 			t.Errorf("%+v", r)
-		}
-		_, rest := job.TakeCredentials(load)
-		if again, _ := job.TakeCredentials(rest); again.Token+again.Password+again.Key != "" {
-			t.Errorf("%s still has credentials", rest)
+		} else if err == nil && !bytes.Equal(r.Load(), load) {
+			t.Errorf("an unchanged return became %s", r.Load())
 		}
 	})
 }

@@ -1,11 +1,7 @@
 package job
 
 import (
-	"bytes"
-	"cmp"
-	"fmt"
 	"log/slog"
-	"math"
 	"time"
 
 	"github.com/saltwire/saltwire/job/target"
@@ -52,62 +48,6 @@ func (r Request) LogValue() slog.Value {
 // DefaultTimeout is the default of [Request.Timeout].
 const DefaultTimeout = 5 * time.Second
 
-// Load returns the request as the master's publish command takes it, credentials included.
-func (r Request) Load() (payload.Raw, error) {
-	fun, arg, err := r.calls()
-	if err != nil {
-		return nil, err
-	}
-	if r.Target.Expr == "" && r.Target.Words == nil {
-		return nil, fmt.Errorf("%w: the target is empty", ErrInvalid)
-	}
-	if r.JID != "" {
-		if err := CheckID(r.JID); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
-	}
-	options, err := r.options()
-	if err != nil {
-		return nil, err
-	}
-	load := new(payload.Builder).Text("cmd", "publish").Raw("tgt", r.Target.Raw()).Raw("fun", fun).Raw("arg", arg).
-		Text("tgt_type", string(cmp.Or(r.Target.Type, target.TypeGlob))).
-		Text("ret", r.Returner).Text("jid", r.JID).
-		Int("to", int64(math.Ceil(cmp.Or(r.Timeout, DefaultTimeout).Seconds())))
-	r.Auth.addTo(load, options)
-	return load.Raw("kwargs", options.Build()).Build(), nil
-}
-
-func (r Request) calls() (fun, arg payload.Raw, err error) {
-	if (r.Fun == "") == (len(r.Calls) == 0) {
-		return nil, nil, fmt.Errorf("%w: set either Fun or Calls", ErrInvalid)
-	}
-	if r.Fun != "" {
-		call, err := NewCall(r.Fun, r.Args, r.Kwargs)
-		return payload.Text(r.Fun), call.Args, err
-	}
-	var funs, args []payload.Raw
-	for _, call := range r.Calls {
-		if call.Args == nil {
-			call.Args = payload.List()
-		}
-		funs, args = append(funs, payload.Text(call.Fun)), append(args, call.Args)
-	}
-	return payload.List(funs...), payload.List(args...), nil
-}
-
-func (r Request) options() (*payload.Builder, error) {
-	all := append(payload.Map{}, r.Options...)
-	if r.Target.Delimiter != "" {
-		all.Set("delimiter", r.Target.Delimiter)
-	}
-	if r.Metadata != nil {
-		all.Set("metadata", r.Metadata)
-	}
-	raw, err := encodeMap("the metadata and options", all)
-	return new(payload.Builder).Copy(raw, credentialFields()...), err
-}
-
 // Receipt is a master's answer to a [Request] that it published.
 type Receipt struct {
 	JID string
@@ -133,42 +73,3 @@ type Command struct {
 
 // LogValue keeps the credentials and the arguments, which may be secret, from log/slog.
 func (c Command) LogValue() slog.Value { return slog.GroupValue(slog.String("fun", c.Fun)) }
-
-// RunnerLoad returns the command as the master's runner command takes it, credentials included.
-func (c Command) RunnerLoad() (payload.Raw, error) { return c.load("runner") }
-
-// WheelLoad returns the command as the master's wheel command takes it, credentials included.
-func (c Command) WheelLoad() (payload.Raw, error) { return c.load("wheel") }
-
-// Result reads the data of the command's last event, or of the reply to a wheel
-// command. A failure gives a [*CommandError] beside the return, whose Minion is empty.
-func (c Command) Result(jid string, data payload.Raw) (Return, error) {
-	r := Return{JID: jid, Fun: c.Fun, Args: data.Get("fun_args"), Value: data.Get("return"), Success: data.Get("success").Truthy(), Raw: data}
-	// Salt calls it a success when the arguments do not fit the function.
-	if text, _ := r.Value.Bytes(); r.Success && !bytes.HasPrefix(text, []byte("\nPassed invalid arguments: ")) {
-		return r, nil
-	}
-	code, _ := data.Get("retcode").Int()
-	r.Retcode, r.Success = cmp.Or(int(code), 1), false
-	return r, &CommandError{Fun: c.Fun, Value: r.Value}
-}
-
-func (c Command) load(cmd string) (payload.Raw, error) {
-	call, err := NewCall(c.Fun, c.Args, nil)
-	if err != nil {
-		return nil, err
-	}
-	named, err := encodeMap("the keyword arguments of "+c.Fun, c.Kwargs)
-	if err != nil {
-		return nil, err
-	}
-	named = new(payload.Builder).Copy(named).Build()
-	load := new(payload.Builder).Text("cmd", cmd).Text("fun", c.Fun)
-	if cmd == "runner" { // Salt ignores a runner's arg at the top level
-		load.Raw("kwarg", new(payload.Builder).Raw("arg", call.Args).Raw("kwarg", named).Build())
-	} else {
-		load.Raw("arg", call.Args).Raw("kwarg", named)
-	}
-	c.Auth.addTo(load, load)
-	return load.Build(), nil
-}

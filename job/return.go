@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 
@@ -64,6 +65,31 @@ func ParseReturn(load payload.Raw) (Return, error) {
 	}
 	r.Success = r.Retcode == 0
 	return r, nil
+}
+
+// Load is the reverse of [ParseReturn]. It keeps those fields of Raw that the Return has
+// no name for or has not changed, and is Raw itself if nothing has changed.
+func (r Return) Load() payload.Raw {
+	old, _ := ParseReturn(r.Raw)
+	var changed payload.Builder
+	for _, field := range [][3]string{{"jid", r.JID, old.JID}, {"id", r.Minion, old.Minion}, {"fun", r.Fun, old.Fun}, {"out", r.Out, old.Out}} {
+		if field[1] != field[2] {
+			changed.Text(field[0], field[1])
+		}
+	}
+	if !bytes.Equal(r.Args, old.Args) {
+		changed.Raw("fun_args", r.Args)
+	}
+	if old.Value == nil || !bytes.Equal(r.Value, old.Value) {
+		changed.Raw("return", r.Value)
+	}
+	if r.Raw == nil || r.Retcode != old.Retcode || r.Success != old.Success {
+		changed.Int("retcode", int64(r.Retcode)).Bool("success", r.Success)
+	}
+	if fields := changed.Build(); fields.Len() > 0 {
+		return payload.Overlay(r.Raw, fields)
+	}
+	return r.Raw
 }
 
 // perFunction visits a field that a job of several functions turns into a map or a list.

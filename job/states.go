@@ -70,22 +70,26 @@ func (r StateRun) MarshalPayload() (payload.Raw, error) {
 	var states payload.Builder
 	for _, s := range r.States {
 		module, function, _ := strings.Cut(s.Fun, ".")
-		result := payload.Bool(!s.Failed)
-		if s.Pending && !s.Failed {
-			result = payload.Nil()
-		}
-		if len(s.Changes) == 0 {
-			s.Changes = payload.AppendMapHeader(nil, 0)
-		}
-		fields := new(payload.Builder).Text("name", s.Name).Raw("changes", s.Changes).Raw("result", result).Text("comment", s.Comment)
-		if len(s.Warnings) > 0 {
-			fields.Raw("warnings", payload.Texts(s.Warnings))
-		}
-		states.Raw(strings.Join([]string{module, s.ID, s.Name, function}, keySeparator), fields.Text("__sls__", s.SLS).
-			Int("__run_num__", int64(s.Number)).Text("start_time", s.Started).
-			Float("duration", float64(s.Duration)/float64(time.Millisecond)).Text("__id__", s.ID).Build())
+		states.Raw(strings.Join([]string{module, s.ID, s.Name, function}, keySeparator), s.Load())
 	}
 	return states.Build(), nil
+}
+
+// Load is the reverse of [ParseState].
+func (s State) Load() payload.Raw {
+	result := payload.Bool(!s.Failed)
+	if s.Pending && !s.Failed {
+		result = payload.Nil()
+	}
+	if len(s.Changes) == 0 {
+		s.Changes = payload.AppendMapHeader(nil, 0)
+	}
+	fields := new(payload.Builder).Text("name", s.Name).Raw("changes", s.Changes).Raw("result", result).Text("comment", s.Comment)
+	if len(s.Warnings) > 0 {
+		fields.Raw("warnings", payload.Texts(s.Warnings))
+	}
+	return fields.Text("__sls__", s.SLS).Int("__run_num__", int64(s.Number)).Text("start_time", s.Started).
+		Float("duration", float64(s.Duration)/float64(time.Millisecond)).Text("__id__", s.ID).Build()
 }
 
 // ParseState reads the result of one state, which does not name its function.

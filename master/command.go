@@ -2,230 +2,182 @@ package master
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"reflect"
-	"runtime/debug"
+	"path"
+	"sync/atomic"
 
+	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/event"
-	"github.com/saltwire/saltwire/internal/bind"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/master/internal/function"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// The two kinds of function that run on the master.
-const (
-	kindRunner = "runner"
-	kindWheel  = "wheel"
-)
+// maxRunning bounds the operators' runners, the minions' runners and the wheel functions at work, each by itself.
+const maxRunning = 256
 
-type function func(context.Context, job.Call) (payload.Raw, error)
+// ErrNoFunction reports a runner or wheel function that the master does not have.
+var ErrNoFunction = errors.New("is not available")
+
+// Command is a call of a runner or a wheel function that its caller may make.
+type Command struct {
+	Call job.Call
+	// Wheel tells a wheel function from a runner.
+	Wheel bool
+	JID   string
+	// Caller is who asked. If FromMinion is set, its Name is the id of a minion that peer_run allows this.
+	Caller     eauth.Operator
+	FromMinion bool
+}
+
+type commandKey struct{}
+
+// CommandOf returns the command that a runner's or wheel function's context belongs to.
+// That context also has the values of its caller's, if the caller is in this process.
+func CommandOf(ctx context.Context) (Command, bool) {
+	c, ok := ctx.Value(commandKey{}).(Command)
+	return c, ok
+}
 
 // HandleRunner adds or replaces a runner, such as "fleet.report". The fields of
 // the struct In take positional arguments in their order, and keywords by name;
 // tag one salt:"required" to insist on it. HandleRunner panics if In is not a struct.
 // Unlike [Handle], it may be called while the master runs.
 func HandleRunner[In, Out any](m *Master, name string, f func(context.Context, In) (Out, error)) {
-	handleFunction(m, kindRunner+"."+name, f)
+	function.Add(&m.runners, name, f)
 }
 
 // HandleWheel is [HandleRunner] for a wheel function, whose caller waits for the result.
 func HandleWheel[In, Out any](m *Master, name string, f func(context.Context, In) (Out, error)) {
-	handleFunction(m, kindWheel+"."+name, f)
-}
-
-func handleFunction[In, Out any](m *Master, name string, f func(context.Context, In) (Out, error)) {
-	signature, err := bind.Of(reflect.TypeFor[In]())
-	if err != nil {
-		panic("master: " + name + ": " + err.Error())
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.functions[name] = func(ctx context.Context, call job.Call) (payload.Raw, error) {
-		var in In
-		positional, keywords := call.Split()
-		if err := signature.Bind(&in, positional, keywords); err != nil {
-			return nil, fmt.Errorf("invalid arguments: %w", err)
-		}
-		out, err := f(ctx, in)
-		if err != nil {
-			return nil, err
-		}
-		return payload.Marshal(out)
-	}
+	function.Add(&m.wheel, name, f)
 }
 
 // StartRunner starts a runner and returns its jid. The result is in the event
 // salt/run/<jid>/ret, and in the job cache.
 func (m *Master) StartRunner(ctx context.Context, c job.Command) (jid string, err error) {
-	c.Auth = m.orOwner(c.Auth, "")
-	load, err := c.RunnerLoad()
+	call, err := job.NewCall(c.Fun, c.Args, c.Kwargs)
 	if err != nil {
 		return "", err
 	}
-	return m.startRunner(ctx, load)
+	return m.startRunner(ctx, c.Auth, call)
 }
 
 // Wheel runs a wheel function. One that fails gives a [*job.CommandError] beside its return.
 func (m *Master) Wheel(ctx context.Context, c job.Command) (job.Return, error) {
-	c.Auth = m.orOwner(c.Auth, "")
-	load, err := c.WheelLoad()
+	call, err := job.NewCall(c.Fun, c.Args, c.Kwargs)
 	if err != nil {
 		return job.Return{}, err
 	}
-	command, err := m.command(ctx, kindWheel, load)
+	outcome, err := m.runWheel(ctx, c.Auth, call)
 	if err != nil {
 		return job.Return{}, err
 	}
-	value, err := m.execute(ctx, command)
-	return c.Result(command.jid, command.wheelData(value, err))
+	if outcome.Load, err = message.Encode(outcome); err != nil {
+		return job.Return{}, err
+	}
+	return outcome.Result(c.Fun)
 }
 
-// wheelData is the data of the reply to a wheel command.
-func (c command) wheelData(value payload.Raw, err error) payload.Raw {
-	return new(payload.Builder).Copy(c.header(), "fun_args").Text("tag", c.tag()).Raw("return", value).Bool("success", err == nil).Build()
+// authorize checks an operator's command, and gives it a jid.
+func (m *Master) authorize(ctx context.Context, credentials *job.Credentials, c Command) (_ Command, err error) {
+	if c.Call.Fun == "" {
+		return c, fmt.Errorf("%w: fun is missing", job.ErrInvalid)
+	} else if c.Caller, err = m.operator(ctx, credentials, ""); err != nil {
+		return c, err
+	} else if c.Wheel && !c.Caller.ACL.AllowsWheel(c.Call) || !c.Wheel && !c.Caller.ACL.AllowsRunner(c.Call) {
+		return c, fmt.Errorf("%w: %.80q for %q", job.ErrDenied, c.Call.Fun, c.Caller.Name)
+	}
+	c.JID = m.newJID()
+	return c, m.peers.Sync(ctx)
 }
 
-func (m *Master) startRunner(ctx context.Context, load payload.Raw) (string, error) {
-	c, err := m.command(ctx, kindRunner, load)
+func (m *Master) startRunner(ctx context.Context, credentials *job.Credentials, call job.Call) (string, error) {
+	c, err := m.authorize(ctx, credentials, Command{Call: call})
+	if err == nil {
+		_, err = guest.Go(ctx, m.lanes.runners, func(ctx context.Context) { m.execute(ctx, c) })
+	}
 	if err != nil {
 		return "", err
 	}
-	if !m.running.TryEnter() {
-		return "", fmt.Errorf("%w: %d runners are at work", job.ErrOverloaded, maxRunning)
+	return c.JID, nil
+}
+
+func (m *Master) runWheel(ctx context.Context, credentials *job.Credentials, call job.Call) (message.Outcome, error) {
+	c, err := m.authorize(ctx, credentials, Command{Call: call, Wheel: true})
+	if err != nil {
+		return message.Outcome{}, err
 	}
-	err = m.spawn(func(ctx context.Context) {
-		defer m.running.Leave()
-		_, _ = m.execute(ctx, c) // the bus and the job cache get the outcome
+	return m.await(ctx, m.lanes.wheel, c)
+}
+
+func (m *Master) runForMinion(ctx context.Context, minion eauth.Operator, call job.Call) (payload.Raw, error) {
+	outcome, err := m.await(ctx, m.lanes.peerRunners, Command{Call: call, JID: m.newJID(), Caller: minion, FromMinion: true})
+	return outcome.Value, err
+}
+
+// await runs a command whose caller waits for it. An error after it has begun has the class Unknown.
+func (m *Master) await(ctx context.Context, lane *guest.Lane, c Command) (message.Outcome, error) {
+	var begun atomic.Bool
+	outcome, err := guest.Call(ctx, lane, func(ctx context.Context) (message.Outcome, error) {
+		begun.Store(true)
+		return m.execute(ctx, c), nil
 	})
-	if err != nil {
-		m.running.Leave()
-		return "", err
+	if err != nil && begun.Load() {
+		err = fmt.Errorf("%w: %w", job.ErrUnconfirmed, err)
 	}
-	return c.jid, nil
-}
-
-// command is a call of a runner or wheel function that has been authorized.
-type command struct {
-	kind      string
-	call      job.Call
-	jid, user string
-	// unrecorded keeps a runner out of the job cache.
-	unrecorded bool
-}
-
-func (m *Master) command(ctx context.Context, kind string, load payload.Raw) (command, error) {
-	credentials, load := job.TakeCredentials(load)
-	op, err := m.operators.Authenticate(ctx, credentials)
-	if err != nil {
-		return command{}, err
-	}
-	if err := m.catchUp(ctx); err != nil {
-		return command{}, err
-	}
-	call, err := commandCall(kind, load)
-	if err != nil {
-		return command{}, err
-	}
-	if kind == kindRunner && !op.ACL.AllowsRunner(call) || kind == kindWheel && !op.ACL.AllowsWheel(call) {
-		return command{}, fmt.Errorf("%w: %s %.80q for %q", job.ErrDenied, kind, call.Fun, op.Name)
-	}
-	return command{kind: kind, call: call, jid: m.unusedJID(ctx), user: op.Name}, nil
-}
-
-// unusedJID passes over the jids that clients have chosen in the same microsecond.
-func (m *Master) unusedJID(ctx context.Context) string {
-	for {
-		jid := m.jids.Next()
-		if _, err := m.jobs.Job(ctx, jid); err != nil {
-			return jid
-		}
-	}
-}
-
-// commandCall finds the arguments in any of the places where Salt's clients put them.
-func commandCall(kind string, load payload.Raw) (job.Call, error) {
-	fun, _ := load.Get("fun").Text()
-	if fun == "" {
-		return job.Call{}, fmt.Errorf("%w: fun is missing", job.ErrInvalid)
-	}
-	if kind == kindRunner && load.Get("kwarg").Kind() == payload.KindMap {
-		load = load.Get("kwarg")
-	}
-	// What else is there is a keyword, but for the fields that Salt's commands add for themselves.
-	var loose payload.Builder
-	for key, value := range new(payload.Builder).Copy(load, "cmd", "fun", "arg", "kwarg", "user", "client", "print_event", "full_return").Build().Fields() {
-		if name, _ := key.Bytes(); len(name) < 2 || string(name[:2]) != "__" {
-			loose.Entry(key, value)
-		}
-	}
-	var args []any
-	for arg := range load.Get("arg").Items() {
-		args = append(args, arg)
-	}
-	return job.NewCall(fun, args, overlay(loose.Build(), load.Get("kwarg")))
-}
-
-func (c command) tag() string {
-	if c.kind == kindRunner {
-		return "salt/run/" + c.jid
-	}
-	return "salt/wheel/" + c.jid
-}
-
-func (c command) header() payload.Raw {
-	return new(payload.Builder).Text("fun", c.kind+"."+c.call.Fun).Text("jid", c.jid).Text("user", c.user).Raw("fun_args", c.call.Args).Build()
+	return outcome, err
 }
 
 // execute runs a command between its two events. After a failure the value describes it.
-func (m *Master) execute(ctx context.Context, c command) (payload.Raw, error) {
-	fire := func(suffix string, data payload.Raw) {
-		e := event.Redact(event.Event{Tag: c.tag() + suffix, Data: data})
-		m.fire(ctx, e.Tag, e.Data)
-	}
-	fire("/new", c.header())
-	value, err := m.invoke(ctx, c)
-	data := new(payload.Builder).Copy(c.header())
+func (m *Master) execute(ctx context.Context, c Command) message.Outcome {
+	step := event.Runner{JID: c.JID, Wheel: c.Wheel, Stage: event.StageNew, Fun: c.Call.Fun, User: c.Caller.Name, Args: c.Call.Args}
+	m.fire(ctx, event.Redact(event.Build(step)))
+	wraps := layers(m.cfg.Middleware, func(w Middleware) (func(context.Context, Command, func(context.Context, Command) (payload.Raw, error)) (payload.Raw, error), bool) {
+		return w.Command, w.Command != nil
+	})
+	value, err := guest.Contain(context.WithValue(ctx, commandKey{}, c), m.log, c.Call.Fun, func(ctx context.Context) (payload.Raw, error) {
+		return wrap(wraps, m.invoke)(ctx, c)
+	})
 	if err != nil {
 		value = payload.Text(err.Error())
-		err = &job.CommandError{Fun: c.call.Fun, Value: value}
-		data.Int("retcode", 1)
 	}
-	outcome := data.Raw("return", value).Bool("success", err == nil).Build()
-	if c.kind == kindRunner && !c.unrecorded {
-		if err := m.recordRunner(context.WithoutCancel(ctx), c, outcome); err != nil {
-			m.log.ErrorContext(ctx, "cannot store a runner's result", "jid", c.jid, "error", err)
+	step.Stage, step.Value, step.Success = event.StageReturn, value, err == nil
+	last := event.Build(step)
+	if !c.Wheel && (!c.FromMinion || !m.cfg.Stores.NoPeerRuns) {
+		if err := m.recordRunner(context.WithoutCancel(ctx), c, last.Data); err != nil {
+			m.log.ErrorContext(ctx, "cannot store a runner's result", "jid", c.JID, "error", err)
 		}
 	}
-	fire("/ret", outcome)
-	return value, err
+	m.fire(ctx, event.Redact(last))
+	outcome := message.Outcome{JID: c.JID, User: c.Caller.Name, Tag: path.Dir(last.Tag), Value: value, Success: err == nil}
+	outcome.Fun, _ = last.Data.Get("fun").Text()
+	return outcome
 }
 
-func (m *Master) invoke(ctx context.Context, c command) (value payload.Raw, err error) {
-	m.mu.RLock()
-	f := m.functions[c.kind+"."+c.call.Fun]
-	m.mu.RUnlock()
-	if f == nil {
-		return nil, fmt.Errorf("'%s' is not available", c.call.Fun)
+func (m *Master) invoke(ctx context.Context, c Command) (payload.Raw, error) {
+	table := &m.runners
+	if c.Wheel {
+		table = &m.wheel
 	}
-	defer func() {
-		if cause := recover(); cause != nil {
-			m.log.ErrorContext(ctx, c.kind+" panicked", "function", c.call.Fun, "panic", cause, "stack", string(debug.Stack()))
-			err = fmt.Errorf("panic: %v", cause)
-		}
-	}()
-	return f(ctx, c.call)
+	f := table.Find(c.Call.Fun)
+	if f == nil {
+		return nil, fmt.Errorf("'%s' %w", c.Call.Fun, ErrNoFunction)
+	}
+	return f(context.WithValue(ctx, commandKey{}, c), c.Call)
 }
 
 // recordRunner stores an outcome as Salt does: as the master's return, whose value is the whole event.
-func (m *Master) recordRunner(ctx context.Context, c command, outcome payload.Raw) error {
-	j, err := job.ParseJob(new(payload.Builder).Copy(c.header(), "fun_args").Raw("arg", c.call.Args).Text("tgt", m.cfg.ID).Build())
-	if err == nil {
-		_, err = m.jobs.Save(ctx, j, nil)
-	}
-	if err != nil {
+func (m *Master) recordRunner(ctx context.Context, c Command, outcome payload.Raw) error {
+	j := job.Job{JID: c.JID, Target: target.Glob(m.cfg.ID), Calls: []job.Call{{Fun: "runner." + c.Call.Fun, Args: c.Call.Args}}, User: c.Caller.Name}
+	j.Raw = j.Load()
+	if _, err := m.jobs.Save(ctx, j, nil); err != nil {
 		return err
 	}
-	r, err := job.ParseReturn(new(payload.Builder).Text("jid", c.jid).Text("id", m.cfg.ID).Bool("runner", true).Raw("return", outcome).Build())
+	r, err := job.ParseReturn(new(payload.Builder).Text("jid", c.JID).Text("id", m.cfg.ID).Bool("runner", true).Raw("return", outcome).Build())
 	if err == nil {
 		_, err = m.jobs.SaveReturn(ctx, r)
 	}

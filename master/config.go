@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"os"
@@ -88,10 +89,26 @@ type Config struct {
 	Peers    Peers
 	Presence Presence
 	Hooks    Hooks
+	// Middleware wraps the master's work, and Modules add to it.
+	Middleware []Middleware
+	Modules    []Module
+	Timeouts   Timeouts
 	// Logger is silent if nil.
 	Logger *slog.Logger
 
 	needsPeers bool // the files that it was read from name a cluster
+}
+
+// Timeouts says how long your code may take. Its context ends then, and the request that needed it fails or is tried again.
+type Timeouts struct {
+	// Call is for one call of a store, a hook, a login or Auth.Decide. The default is 30 seconds.
+	Call time.Duration
+	// Pillar is for making a pillar, for a call of Files, and for a command added with [Handle]. The default is 3 minutes.
+	Pillar time.Duration
+	// Command is for a runner or a wheel function. The default is 24 hours.
+	Command time.Duration
+	// Close is how long [Master.Close] waits for code that goes on after its context has ended. The default is 5 seconds.
+	Close time.Duration
 }
 
 // Endpoint is one transport with its two ports.
@@ -143,7 +160,7 @@ type Signing struct {
 // may read the mine and delete their own key. The keys of the maps are regular
 // expressions for minion ids.
 type MinionRules struct {
-	// Publish is Salt's peer. Its expressions need only match the start of an id.
+	// Publish is Salt's peer. Like those of the next two, its expressions must match all of an id.
 	Publish map[string]eauth.ACL
 	// Run is Salt's peer_run.
 	Run map[string]eauth.ACL
@@ -192,7 +209,8 @@ type Presence struct {
 	Interval time.Duration
 }
 
-// Hooks are optional. They run on the request's goroutine, so they should be quick, and must not wait for a minion.
+// Hooks are optional. One that stalls or panics costs only its own kind of work. A sign-in or a
+// publish waits a second for its hook and then goes on. A return is acknowledged after its hook.
 type Hooks struct {
 	OnSignIn  func(context.Context, auth.Applicant, auth.Outcome)
 	OnPublish func(context.Context, job.Job, job.Receipt)
@@ -220,8 +238,8 @@ func (c Config) resolve() (Config, error) {
 		return c, errors.New("a cluster cannot honour presence_events, max_minions or job_cache: false")
 	case c.Signing.KeyFile != "" && c.Auth.SigningKey != nil:
 		return c, errors.New("set Signing.KeyFile or Auth.SigningKey, not both")
-	case c.Presence.Interval < 0:
-		return c, errors.New("the interval of presence checks cannot be negative")
+	case min(c.Presence.Interval, c.Timeouts.Call, c.Timeouts.Pillar, c.Timeouts.Command, c.Timeouts.Close) < 0:
+		return c, errors.New("neither a timeout nor the interval of presence checks can be negative")
 	}
 	for _, id := range c.Syndics {
 		if err := job.CheckMinionID(id); err != nil {
@@ -252,8 +270,15 @@ func (c Config) resolve() (Config, error) {
 	c.OrderMasters = c.OrderMasters || len(c.Syndics) > 0
 	c.Stores.KeepJobs = cmp.Or(c.Stores.KeepJobs, 24*time.Hour)
 	c.Presence.Interval = cmp.Or(c.Presence.Interval, time.Minute)
+	t := &c.Timeouts
+	t.Call, t.Pillar, t.Command, t.Close = cmp.Or(t.Call, 30*time.Second), cmp.Or(t.Pillar, 3*time.Minute), cmp.Or(t.Command, 24*time.Hour), cmp.Or(t.Close, 5*time.Second)
 	if c.Files == nil {
 		c.Files = fileserver.FS(emptyFS{})
 	}
 	return c, job.CheckMinionID(c.ID)
 }
+
+// emptyFS has no files.
+type emptyFS struct{}
+
+func (emptyFS) Open(string) (fs.File, error) { return nil, fs.ErrNotExist }

@@ -3,11 +3,12 @@ package master
 import (
 	"context"
 	"errors"
-	"strings"
+	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/event"
-	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -28,78 +29,66 @@ func orClosed(err error) error {
 
 // Fire puts an event on the master's bus.
 func (m *Master) Fire(ctx context.Context, e event.Event) error {
-	if m.cfg.Peers != nil {
-		return m.cfg.Peers.Fire(ctx, e)
-	}
-	return orClosed(m.bus.Fire(ctx, e))
+	e.Data = message.Traced(ctx, e.Data)
+	return m.peers.Fire(ctx, e)
 }
 
 // fire is for the master's own events, whose loss must not fail the work that they report.
-func (m *Master) fire(ctx context.Context, tag string, data payload.Raw) {
-	if err := m.Fire(context.WithoutCancel(ctx), event.Event{Tag: tag, Data: data}); err != nil && m.life.Err() == nil {
+func (m *Master) fire(ctx context.Context, e event.Event) {
+	if err := m.Fire(context.WithoutCancel(ctx), e); err != nil && m.life.Err() == nil {
 		m.log.WarnContext(ctx, "event dropped", "error", err)
+	}
+}
+
+// hookPatience is how long a sign-in or a publish waits for its hook, which may then go on.
+const hookPatience = time.Second
+
+func (m *Master) notify(ctx context.Context, lane *guest.Lane, hook func(context.Context)) {
+	done, err := guest.Go(ctx, lane, hook)
+	if err != nil {
+		m.log.ErrorContext(ctx, "a hook was not called", "error", err)
+		return
+	}
+	select {
+	case <-done:
+	case <-time.After(hookPatience):
+	case <-ctx.Done():
 	}
 }
 
 func (m *Master) signedIn(ctx context.Context, who auth.Applicant, outcome auth.Outcome) {
 	if outcome == auth.OutcomeAccept && m.cfg.Minions.Max > 0 {
-		m.presence.hear(who.ID) // holds its place
+		m.presence.Hear(who.ID) // holds its place
 	}
 	if !m.cfg.Events.NoAuth {
-		m.fire(ctx, "salt/auth", new(payload.Builder).Grow(600).
-			Bool("result", outcome == auth.OutcomeAccept || outcome == auth.OutcomePend).
-			Text("act", string(outcome)).Text("id", who.ID).Text("pub", who.Key.PEM()).Build())
+		m.fire(ctx, event.Build(event.Auth{Minion: who.ID, Action: event.Action(outcome), Accepted: outcome == auth.OutcomeAccept, PublicKey: who.Key.PEM()}))
 	}
-	if m.cfg.Hooks.OnSignIn != nil {
-		m.cfg.Hooks.OnSignIn(ctx, who, outcome)
+	if hook := m.cfg.Hooks.OnSignIn; hook != nil {
+		m.notify(ctx, m.lanes.onSignIn, func(ctx context.Context) { hook(ctx, who, outcome) })
 	}
-}
-
-func (m *Master) keyChanged(ctx context.Context, c auth.KeyChange) {
-	act := map[auth.KeyState]string{auth.Accepted: "accept", auth.Rejected: "reject", "": "delete"}[c.State]
-	data := new(payload.Builder).Bool("result", true).Text("act", act).Text("id", c.ID)
-	if c.Key != nil {
-		data.Text("pub", c.Key.PEM())
-	}
-	if c.State != auth.Accepted && ctx.Value(preserveData{}) == nil {
-		m.forget(ctx, c.ID)
-	}
-	m.fire(ctx, "salt/key", data.Build())
 }
 
 // preserveData is in the context of a key removal that is to leave the minion's data.
 type preserveData struct{}
 
-func (m *Master) rotated(ctx context.Context) {
-	m.log.InfoContext(ctx, "keys rotated")
-	m.fire(ctx, "key", new(payload.Builder).Bool("rotate_aes_key", true).Build())
+func (m *Master) keyChanged(ctx context.Context, c auth.KeyChange) {
+	e := event.Key{Minion: c.ID, Action: map[auth.KeyState]event.Action{auth.Accepted: event.ActionAccept, auth.Rejected: event.ActionReject, "": event.ActionDelete}[c.State]}
+	if c.Key != nil {
+		e.PublicKey = c.Key.PEM()
+	}
+	if c.State != auth.Accepted && ctx.Value(preserveData{}) == nil {
+		m.forget(ctx, c.ID)
+	}
+	m.fire(ctx, event.Build(e))
 }
 
-// fireFailedStates fires Salt's two events for each failed state, on which reactors rely.
-func (m *Master) fireFailedStates(ctx context.Context, r job.Return) {
-	for _, fun := range r.Raw.Get("fun").Strings() {
-		if fun != "state.highstate" && fun != "state.sls" {
-			continue
-		}
-		states := r.Value
-		if fun != r.Fun {
-			states = states.Get(fun)
-		}
-		for key, state := range states.Fields() {
-			name, _ := key.Text()
-			parts := strings.Split(name, "_|-")
-			if passed, ok := state.Get("result").Bool(); passed || !ok || len(parts) < 2 {
-				continue
-			}
-			tag := parts[0] + "." + parts[len(parts)-1]
-			data := new(payload.Builder).Copy(withoutID(state).Build(), "retcode", "jid", "success", "return", "fun", "user").
-				Int("retcode", int64(r.Retcode)).Text("id", r.Minion).Build()
-			if _, open := tagOwner(tag); open && !strings.Contains(tag, "/") { // the minion chose this text
-				m.fire(ctx, tag, data)
-			}
-			m.fire(ctx, "salt/job/"+r.JID+"/sub/"+r.Minion+"/error/"+fun, new(payload.Builder).Copy(data).
-				Text("jid", r.JID).Bool("success", false).Text("return", "Error: "+tag).Text("fun", fun).
-				Optional("user", r.Raw.Get("user")).Build())
-		}
+func (m *Master) rotated(ctx context.Context) {
+	m.log.InfoContext(ctx, "keys rotated")
+	m.fire(ctx, event.Event{Tag: "key", Data: new(payload.Builder).Bool("rotate_aes_key", true).Build()})
+}
+
+func (m *Master) refreshed(ctx context.Context, minion string) {
+	if !m.cfg.Events.NoRefresh {
+		m.fire(ctx, event.Event{Tag: "minion/refresh/" + minion, Data: new(payload.Builder).Text("Minion data cache refresh", minion).Build()})
 	}
 }

@@ -16,6 +16,7 @@ import (
 	"testing/synctest"
 
 	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
@@ -67,7 +68,7 @@ func TestReturnsOfEveryKind(t *testing.T) {
 			`{"jid": "nocache", "return": 1}`:                {"salt/job/nocache/ret/m"},
 			`{"jid": "../../x", "return": 1}`:                nil,
 			`{"jid": "2"}`:                                   nil,
-			`{"jid": "3", "return": 1, "resource_id": "db"}`: {"salt/job/3/ret/m"},
+			`{"jid": "3", "return": 1, "resource_id": "db"}`: nil,
 			`{"jid": "4", "fun": "state.sls", "retcode": 2, "return": {"pkg_|-a_|-a_|-installed": {"result": false}, "x_|-b_|-b_|-y": {"result": true},
 		  "salt/key/_|-c": {"result": false}}}`: {"salt/job/4/ret/m", "pkg.installed", "salt/job/4/sub/m/error/state.sls", "salt/job/4/sub/m/error/state.sls"},
 		} {
@@ -136,18 +137,21 @@ func TestOperatorsAreHeldToTheirRulesAndLeaveNoSecrets(t *testing.T) {
 		password := job.Credentials{Eauth: "sharedsecret", User: "alice", Password: "s3cret"}
 		token := must(r.Login(t.Context(), password)).Value
 		for _, c := range []job.Credentials{password, {Token: token, User: "root"}} {
-			reason := func(load payload.Raw, err error) string {
-				check(t, err)
-				text, _ := r.clear(load).Get("error").Get("reason").Text()
+			reason := func(q interface{ Command() string }) string {
+				reply := r.clear(new(payload.Builder).Text("cmd", q.Command()).Copy(must(message.Encode(q))).Build())
+				if why := reply.Get("error"); why != nil && why.Len() != 2 {
+					t.Errorf("Salt raises an error from a name and a message alone, not from %s", why)
+				}
+				text, _ := reply.Get("reason").Text()
 				return text
 			}
 			got := []string{
-				reason(job.Request{Target: target.Glob("a"), Fun: "test.ping", Auth: &c}.Load()),
-				reason(job.Request{Target: target.Glob("*"), Fun: "test.ping", Auth: &c}.Load()),
-				reason(job.Request{Target: target.Glob("a"), Fun: "cmd.run", Auth: &c, Options: payload.Map{{Key: "auth_list", Value: []string{".*"}}}}.Load()),
-				reason(job.Command{Fun: "jobs.list_jobs", Auth: &c}.RunnerLoad()),
-				reason(job.Command{Fun: "manage.down", Auth: &c}.RunnerLoad()),
-				reason(job.Command{Fun: "key.list_all", Auth: &c}.WheelLoad()),
+				reason(message.Publish{Job: must(message.NewJob(job.Request{Target: target.Glob("a"), Fun: "test.ping"})), Auth: c}),
+				reason(message.Publish{Job: must(message.NewJob(job.Request{Target: target.Glob("*"), Fun: "test.ping"})), Auth: c}),
+				reason(message.Publish{Job: must(message.NewJob(job.Request{Target: target.Glob("a"), Fun: "cmd.run", Options: payload.Map{{Key: "auth_list", Value: []string{".*"}}}})), Auth: c}),
+				reason(message.Runner{Call: job.Call{Fun: "jobs.list_jobs"}, Auth: c}),
+				reason(message.Runner{Call: job.Call{Fun: "manage.down"}, Auth: c}),
+				reason(message.Wheel{Call: job.Call{Fun: "key.list_all"}, Auth: c}),
 			}
 			if want := []string{"", "denied", "denied", "", "denied", "denied"}; !slices.Equal(got, want) {
 				t.Errorf("got %q, want %q", got, want)

@@ -1,6 +1,7 @@
 package master
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"net"
@@ -12,13 +13,17 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/saltconfig/services"
 	"github.com/saltwire/saltwire/internal/textfile"
 	"github.com/saltwire/saltwire/master/fileserver"
+	"github.com/saltwire/saltwire/master/internal/autosign"
+	"github.com/saltwire/saltwire/master/internal/files"
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/payload"
@@ -26,22 +31,23 @@ import (
 
 // LoadConfig reads the file "master" in Salt's configuration folder, with the files
 // that it includes. It writes nothing. Its error names every option that has a bad
-// value, or that would change results or security and cannot be honoured.
+// value, or that would change results or security and that neither the master nor
+// one of the modules honours.
 //
 // The logger, which may be nil, goes to the master, its file server and its pillar.
-func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
-	c, err := saltconfig.Load(dir, saltconfig.Master)
+func LoadConfig(dir string, logger *slog.Logger, modules ...Module) (Config, error) {
+	options, err := config.LoadMaster(dir)
 	if err != nil {
 		return Config{}, err
 	}
+	c := private.Open(options)
 	bus, busErr := event.LoadConfig(dir, nil)
-	c.Refuse(saltconfig.Master)
 	cfg := Config{
 		PKIDir: c.PKIDir(), CacheDir: c.CacheDir(), SockDir: c.SockDir(), Passphrase: passphrase(c, "key_pass"),
 		ID: c.ID(), Endpoints: loadEndpoints(c), Suite: links.Suite(c), Nodegroups: c.Nodegroups(),
 		Auth: loadPolicy(c, logger), Signing: loadSigning(c), Minions: loadMinionRules(c), Stores: loadStores(c),
 		Events: Events{
-			Address: bus.Address, Framing: links.Framing(c), MaxEventSize: c.Int("max_event_size", 0),
+			Address: bus.Address, Framing: links.Framing(c), MaxEventSize: c.Int("max_event_size", 0), QueueBytes: c.Saltwire().Int("event_queue_bytes", 0),
 			NoAuth: !c.Bool("auth_events", true), NoRefresh: !c.Bool("minion_data_cache_events", true),
 		},
 		Syndics: c.Saltwire().Strings("syndics"), OrderMasters: c.Bool("order_masters", false), MasterID: c.String("master_id", ""),
@@ -52,20 +58,23 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		cfg.ID += "_master"
 	}
 	cfg.Operators = services.Operators(c, cfg.Stores.Layout)
-	for _, option := range stateDefaults() {
+	for _, option := range files.StateDefaults() {
 		if name := option.Key.(string); c.Has(name) {
 			cfg.StateOptions.Set(name, c.Raw(name))
 		}
 	}
-	files, pillars := services.Files(c), services.Pillar(c)
-	files.Logger, pillars.Logger = logger, logger
-	if err := errors.Join(c.Err(), busErr); err != nil {
-		return Config{}, err
+	cfg.Limits.MemoryBytes, cfg.Modules = c.Saltwire().Int("memory_bytes", 0), modules
+	roots, pillars := services.Files(c), services.Pillar(c)
+	roots.Logger, pillars.Logger = logger, logger
+	var filesErr, pillarErr error
+	cfg.Files, filesErr = fileserver.NewTree(roots)
+	cfg.Pillar, pillarErr = pillar.NewTree(pillars)
+	if err = cmp.Or(filesErr, pillarErr); err == nil {
+		err = cfg.configure(options)
 	}
-	if cfg.Files, err = fileserver.NewTree(files); err != nil {
-		return Config{}, err
-	}
-	if cfg.Pillar, err = pillar.NewTree(pillars); err != nil {
+	c.Refuse(saltconfig.Master)
+	services.RefuseLogins(c, &cfg.Operators)
+	if err := errors.Join(c.Err(), busErr, err); err != nil {
 		return Config{}, err
 	}
 	return cfg, nil
@@ -113,7 +122,7 @@ func orNever(d time.Duration) time.Duration {
 
 func loadPolicy(c *saltconfig.Config, logger *slog.Logger) auth.Policy {
 	policy := auth.Policy{
-		Decide:           loadAutosign(c, logger).decide,
+		Decide:           autosign.Load(c, logger),
 		InsecureOpenMode: c.Bool("open_mode", false),
 		MinVersion:       c.Int("minimum_auth_version", auth.Version),
 		KeyLifetime:      orNever(c.Seconds("publish_session", 24*time.Hour)),
@@ -159,10 +168,13 @@ func loadMinionRules(c *saltconfig.Config) MinionRules {
 	if c.Bool("file_recv", false) {
 		rules.MaxUpload = int64(c.Float("file_recv_max_size", 100) * (1 << 20))
 	}
-	if mine := c.Sub("mine_get"); c.Has("mine_get") {
+	if c.Raw("mine_get") != nil { // as in Salt, even without a value it lets only those read whom it names in a list
+		mine := c.Sub("mine_get")
 		rules.Mine = map[string][]string{}
 		for _, pattern := range mine.Names() {
-			rules.Mine[pattern] = mine.Strings(pattern)
+			if mine.Raw(pattern).Kind() == payload.KindList {
+				rules.Mine[pattern] = mine.Strings(pattern)
+			}
 		}
 	}
 	run := c.Sub("peer_run")

@@ -8,23 +8,11 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/internal/periodic"
 )
 
-// every calls f after each pause, until ctx ends.
-func every(ctx context.Context, pause time.Duration, f func()) {
-	for timer := time.NewTimer(pause); ; timer.Reset(pause) {
-		select {
-		case <-timer.C:
-			f()
-		case <-ctx.Done():
-			timer.Stop()
-			return
-		}
-	}
-}
-
 func (m *Master) maintainKeys(ctx context.Context) {
-	every(ctx, time.Second, func() {
+	periodic.Every(ctx, time.Second, func() {
 		// salt-key asks for a rotation with this file after any removal. The authority
 		// knows better whether one is needed, but a stale request would confuse Salt's master.
 		if m.cfg.CacheDir != "" {
@@ -41,7 +29,7 @@ func (m *Master) expire(ctx context.Context) {
 	if keep > 0 {
 		pause = min(pause, max(keep/10, time.Second))
 	}
-	every(ctx, pause, func() {
+	periodic.Every(ctx, pause, func() {
 		err := m.operators.ExpireTokens(ctx)
 		if keep > 0 {
 			err = errors.Join(err, m.jobs.Expire(ctx, time.Now().Add(-keep)))

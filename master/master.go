@@ -1,29 +1,37 @@
 package master
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
-
-	"golang.org/x/sync/errgroup"
+	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/gate"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
-	"github.com/saltwire/saltwire/internal/spare"
+	"github.com/saltwire/saltwire/internal/recent"
+	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/master/internal/fleet"
+	"github.com/saltwire/saltwire/master/internal/forward"
+	"github.com/saltwire/saltwire/master/internal/function"
+	"github.com/saltwire/saltwire/master/internal/jobcache"
+	"github.com/saltwire/saltwire/master/internal/presence"
 )
 
 // ErrClosed reports the use of a master that has ended.
-var ErrClosed = retry.Mark(errors.New("the master has ended"), retry.Permanent)
+var ErrClosed = refusal.ErrEnded
 
 // Master is a Salt master. Its methods are safe for concurrent use.
 type Master struct {
@@ -34,143 +42,202 @@ type Master struct {
 	operators *eauth.Authority
 	publisher *channel.Publisher
 	requests  atomic.Pointer[channel.Server]
+	intake    int
 	bus       *event.Bus
+	peers     Peers
 	sockets   sockets
-	jobs      *jobCache
-	fleet     fleetCache
-	presence  *presence
-	rules     rules
-	jids      job.IDSource
+	jobs      *jobcache.Cache
+	fleet     *fleet.Source
+	presence  *presence.Tracker
 
-	publishing, running, compiling gate.Gate
-	mineLocks                      stripes
-	chunks                         spare.Pool[[]byte] // for replies with file content
-	markedSyndics                  sync.Map
+	runners, wheel function.Table
+	publishing     gate.Gate
+	host           *guest.Host
+	lanes          lanes
 
 	life    context.Context // ends with the master
-	end     context.CancelFunc
-	tasks   sync.WaitGroup
+	end     context.CancelCauseFunc
+	served  chan struct{} // closed when Run has stopped serving
 	closers []io.Closer
+	// The first call of Close does the work, and closed tells the others of its outcome.
+	closing  atomic.Bool
+	closed   chan struct{}
+	closeErr error
 
-	mu        sync.RWMutex
-	started   bool
-	routes    map[string]channel.Route
-	functions map[string]function // by "runner." or "wheel." and name
+	mu      sync.Mutex
+	started bool
+	routes  map[string]channel.Route
+	jids    job.IDSource
+	chosen  recent.Map[string, struct{}] // the jids of clients
 
 	published, returns, repeats atomic.Uint64
+}
+
+// lanes are the places of the core's own guests.
+type lanes struct {
+	runners, peerRunners, wheel   *guest.Lane
+	publishes, sends, returns     *guest.Lane
+	onSignIn, onPublish, onReturn *guest.Lane
+}
+
+func newLanes(h *guest.Host, t Timeouts) lanes {
+	const wrapped = 8 // a job or a return may wait for a place and an answer at each of several steps
+	return lanes{
+		h.Lane("a runner", maxRunning, t.Command), h.Lane("a minion's runner", maxRunning, t.Command), h.Lane("a wheel function", maxRunning, t.Command),
+		h.Lane("the middleware for jobs", maxWrapped, wrapped*t.Call), h.Lane("a job's publication", 2*maxPublishing, t.Command), h.Lane("the middleware for returns", maxWrapped, wrapped*t.Call),
+		h.Lane("OnSignIn", maxWrapped, t.Call), h.Lane("OnPublish", maxWrapped, t.Call), h.Lane("OnReturn", 256, t.Call),
+	}
 }
 
 // New checks the configuration, opens the stores and listens. Peers are served once
 // [Master.Run] is called. If it is not going to be, call [Master.Close].
 func New(cfg Config) (*Master, error) {
-	cfg, err := cfg.resolve()
-	if err != nil {
-		return nil, err
+	options := new(config.Section)
+	err := errors.Join(cfg.configure(options), options.Err())
+	if err == nil {
+		cfg, err = cfg.resolve()
 	}
-	m := &Master{cfg: cfg, log: logs.Limited(cfg.Logger)}
-	m.life, m.end = context.WithCancel(context.Background())
+	m := &Master{cfg: cfg, log: logs.Limited(cfg.Logger), peers: cfg.Peers, routes: map[string]channel.Route{}, served: make(chan struct{})}
+	m.life, m.end = context.WithCancelCause(context.Background())
+	m.host, m.closed = &guest.Host{Life: m.life, Log: m.log}, make(chan struct{})
 	m.bus = event.NewBus(event.BusConfig{QueueBytes: cfg.Events.QueueBytes})
-	m.publishing, m.running, m.compiling = make(gate.Gate, maxPublishing), make(gate.Gate, maxRunning), make(gate.Gate, maxCompiling)
-	m.presence = newPresence(cfg.Endpoints)
+	m.publishing, m.lanes, m.chosen.Size = make(gate.Gate, maxPublishing), newLanes(m.host, cfg.Timeouts), 64
+	if m.jids.Unique = cfg.UniqueJIDs || m.peers != nil; m.peers == nil {
+		m.peers = alone{m}
+	}
+	for _, module := range cfg.modules() {
+		if closer, ok := module.(io.Closer); ok {
+			m.closers = append(m.closers, closer)
+		}
+	}
+	// The ports come first: they keep a second master away from the first one's files.
+	for _, step := range []func() error{m.listen, m.openStores, m.openAuthorities, m.openPublisher, m.openPresence, m.addServices, m.attachModules} {
+		if err == nil {
+			err = step()
+		}
+	}
+	if err != nil {
+		return nil, errors.Join(err, m.Close())
+	}
 	if closer, ok := cfg.Pillar.(io.Closer); ok {
 		m.closers = append(m.closers, closer)
 	}
-	m.jids.Unique = cfg.UniqueJIDs || cfg.Peers != nil
-	// The ports come first: they keep a second master away from the first one's files.
-	for _, step := range []func() error{m.compileRules, m.listen, m.openStores, m.openAuthorities, m.openPublisher} {
-		if err := step(); err != nil {
-			return nil, errors.Join(err, m.Close())
-		}
-	}
-	m.routes, m.functions = m.minionRoutes(), map[string]function{}
-	m.addJobRunners()
-	m.addManageRunners()
-	m.addKeyWheel()
 	return m, nil
 }
 
-// Run serves until ctx ends, and then closes the master and returns nil. No
-// goroutine outlives it. A second call returns [ErrClosed].
+// Run serves until ctx ends, and then closes the master and returns nil. No goroutine
+// outlives it, unless your code ignores the end of its context. A second call returns [ErrClosed].
 func (m *Master) Run(ctx context.Context) error {
 	m.mu.Lock()
 	usable := !m.started && m.life.Err() == nil
-	if usable {
-		m.started = true
-		m.tasks.Add(1)
-	}
-	m.mu.Unlock()
-	if !usable {
+	m.started = m.started || usable
+	if m.mu.Unlock(); !usable {
 		return ErrClosed
 	}
-	defer context.AfterFunc(ctx, m.end)()
-	err := m.serve()
-	m.tasks.Done()
-	return errors.Join(err, m.Close())
+	defer context.AfterFunc(ctx, func() { m.end(ErrClosed) })()
+	failed := make(chan error, 1)
+	go func() {
+		defer close(m.served)
+		m.serve(func(err error) {
+			select {
+			case failed <- err:
+			default:
+			}
+			m.end(ErrClosed)
+		})
+	}()
+	<-m.life.Done()
+	err := m.Close()
+	select {
+	case cause := <-failed:
+		return errors.Join(cause, err)
+	default:
+		return err
+	}
 }
 
-func (m *Master) serve() error {
+// serve returns when all of the master's loops have. One that fails calls fail.
+func (m *Master) serve(fail func(error)) {
+	sealed, operators := m.wrapRequests(m.operatorHandlers())
 	requests, err := channel.NewServer(channel.ServerConfig{
-		Authority: m.authority, Sealed: m.routes, Clear: m.operatorRoutes(),
+		Authority: m.authority, Sealed: sealed, Clear: operators,
 		MaxRequestAge:     m.cfg.Signing.MaxRequestAge,
 		RequireSignatures: m.cfg.Signing.RequireSignedReturns, DropBadSignatures: m.cfg.Signing.DropBadSignatures,
-		Intake: min(4*cap(m.jobs.storing), maxStoring), OnRequest: m.presence.hear, Logger: m.cfg.Logger,
+		Intake: m.intake, OnRequest: m.presence.Hear, Logger: m.cfg.Logger,
 	})
 	if err != nil {
-		return err
+		fail(err)
+		return
 	}
 	m.requests.Store(requests)
 	if m.cfg.OrderMasters && len(m.cfg.Syndics) == 0 {
-		m.log.Warn("order_masters is on, but no syndic may pass on returns until it is listed in " + syndicsSetting)
+		m.log.Warn("order_masters is on, but no syndic may pass on returns until it is listed in " + forward.SyndicsSetting)
 	}
-	group, ctx := errgroup.WithContext(m.life)
-	m.serveSockets(ctx, group, requests)
-	if m.cfg.Peers != nil {
-		group.Go(func() error { return m.cfg.Peers.Run(ctx, m.bus, m.publisher.Publish) })
+	var group sync.WaitGroup
+	defer group.Wait()
+	start := func(loop func(context.Context) error) {
+		group.Go(func() {
+			if err := loop(m.life); err != nil {
+				fail(err)
+			}
+		})
 	}
-	for _, loop := range []func(context.Context){m.maintainKeys, m.expire, m.watchPresence} {
-		group.Go(func() error { loop(ctx); return nil })
+	m.serveSockets(start, requests)
+	start(func(ctx context.Context) error { return m.peers.Run(ctx, m.bus, m.publisher.Publish) })
+	for _, module := range m.cfg.modules() {
+		start(func(ctx context.Context) error { return m.runModule(ctx, module) })
 	}
-	return group.Wait()
+	for _, loop := range []func(context.Context){m.maintainKeys, m.expire, m.presence.Watch} {
+		group.Go(func() { loop(m.life) })
+	}
 }
 
-// Close ends the master, and waits for [Master.Run] and for running functions.
+// Close ends the master. It waits for [Master.Run] and for your code, whose contexts
+// it ends, for [Timeouts].Close at most. What has not returned by then is logged and left behind.
 func (m *Master) Close() error {
+	if !m.closing.Swap(true) {
+		m.closeErr = m.shutDown()
+		close(m.closed)
+	}
+	<-m.closed
+	return m.closeErr
+}
+
+func (m *Master) shutDown() error {
 	m.mu.Lock()
-	m.end()
+	m.end(ErrClosed)
+	started := m.started
 	m.mu.Unlock()
-	m.tasks.Wait()
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	err := m.bus.Close()
-	for _, closer := range m.closers {
-		err = errors.Join(err, closer.Close())
+	grace, cancel := context.WithTimeout(context.Background(), cmp.Or(m.cfg.Timeouts.Close, time.Second))
+	defer cancel()
+	if started {
+		select {
+		case <-m.served:
+		case <-grace.Done():
+			m.log.Error("a module or a store has not returned, though its context has ended")
+		}
 	}
-	m.closers = nil
+	if err := m.host.Wait(grace); err != nil {
+		m.log.Error("the master ends without waiting", "error", err)
+	}
 	m.sockets.close()
-	return err
-}
-
-// spawn runs f beside its caller, until the master ends.
-func (m *Master) spawn(f func(context.Context)) error {
-	m.mu.RLock()
-	defer m.mu.RUnlock()
-	if m.life.Err() != nil {
-		return ErrClosed
+	closed := make(chan error, 1)
+	go func() {
+		err := m.bus.Close()
+		for _, closer := range slices.Backward(m.closers) {
+			_, failure := guest.Contain(grace, m.log, "Close", func(context.Context) (struct{}, error) { return struct{}{}, closer.Close() })
+			err = errors.Join(err, failure)
+		}
+		closed <- err
+	}()
+	deadline, _ := grace.Deadline()
+	select {
+	case err := <-closed:
+		return err
+	case <-time.After(max(time.Until(deadline), 100*time.Millisecond)):
+		m.log.Error("the master ends without waiting for a Close of its pillar or its modules")
+		return nil
 	}
-	m.tasks.Go(func() { f(m.life) })
-	return nil
-}
-
-// Handle serves a command of your own to signed-in minions, who call it with
-// channel.Call or minion.Call. The id that f gets is proven. Handle panics after
-// Run has been called, or if the command exists.
-func Handle[In, Out any](m *Master, cmd string, f func(ctx context.Context, minion string, in In) (Out, error)) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if _, taken := m.routes[cmd]; taken || m.started {
-		panic("master: cannot add the command " + cmd + ": it exists, or Run has been called")
-	}
-	m.routes[cmd] = channel.Handle(f)
 }
 
 // PublicKey returns the key by which minions know this master.
@@ -181,7 +248,12 @@ func (m *Master) Keys() *auth.Keys { return m.authority.Keys() }
 
 // Rotate replaces the symmetric keys, and so has each minion sign in again.
 // The master does this by itself whenever it is needed.
-func (m *Master) Rotate(ctx context.Context) error { return m.authority.Rotate(ctx) }
+func (m *Master) Rotate(ctx context.Context) error {
+	if m.life.Err() != nil {
+		return ErrClosed
+	}
+	return m.authority.Rotate(ctx)
+}
 
 // Stats counts a master's work since it started.
 type Stats struct {

@@ -18,6 +18,7 @@ import (
 	"github.com/saltwire/saltwire/master/fileserver"
 	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 func TestAMinionCannotUseAnotherOnesTagsOrID(t *testing.T) {
@@ -77,7 +78,7 @@ func TestPillarIsForTheProvenIDAndFeedsTargets(t *testing.T) {
 	onEveryTransport(t, func(t *testing.T, start starter) {
 		r := start(t, master.Config{Pillar: pillar.Func(func(_ context.Context, r pillar.Request) (map[string]payload.Raw, error) {
 			if r.Minion == "broken" {
-				return nil, errors.New("password in a message")
+				return nil, retry.Mark(errors.New("password in a message"), retry.Permanent)
 			}
 			return map[string]payload.Raw{"for": r.Grains.Get("id")}, nil
 		})})

@@ -2,12 +2,19 @@ package master
 
 import (
 	"cmp"
+	"context"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/guest"
+	"github.com/saltwire/saltwire/master/internal/fleet"
+	"github.com/saltwire/saltwire/master/internal/guard"
+	"github.com/saltwire/saltwire/master/internal/jobcache"
+	"github.com/saltwire/saltwire/master/internal/presence"
 	"github.com/saltwire/saltwire/master/store"
 )
 
@@ -38,7 +45,20 @@ func (m *Master) openStores() error {
 	if s.Minions == nil {
 		s.Minions = new(store.MemoryMinions)
 	}
-	m.jobs = newJobCache(s.Jobs, s.NoReturns)
+	if s.Generations == nil {
+		s.Generations = new(auth.MemoryGenerations)
+	}
+	if cfg.Operators.Tokens == nil {
+		cfg.Operators.Tokens = new(eauth.MemoryTokens)
+	}
+	m.intake = min(4*guard.ReturnsAtOnce(s.Jobs), 256)
+	g := guard.Guards{Host: m.host, Limit: cfg.Timeouts.Call}
+	s.Keys, s.Generations, s.Jobs, s.Minions = g.Keys(s.Keys), g.Generations(s.Generations), g.Jobs(s.Jobs), g.Minions(s.Minions)
+	cfg.Operators.Tokens = g.Tokens(cfg.Operators.Tokens)
+	m.jobs, m.fleet = jobcache.New(s.Jobs, s.NoReturns), &fleet.Source{Keys: s.Keys, Log: m.log}
+	if !s.NoMinionData {
+		m.fleet.Data = s.Minions
+	}
 	return nil
 }
 
@@ -79,16 +99,37 @@ func (m *Master) openAuthorities() (err error) {
 			return err
 		}
 	}
+	if decide := cfg.Auth.Decide; decide != nil {
+		lane := m.host.Lane("Auth.Decide", 256, cfg.Timeouts.Call)
+		cfg.Auth.Decide = func(ctx context.Context, who auth.Applicant) auth.KeyState {
+			verdict, err := guest.Call(ctx, lane, func(ctx context.Context) (auth.KeyState, error) { return decide(ctx, who), nil })
+			if err != nil && ctx.Err() == nil {
+				m.log.ErrorContext(ctx, "a key stays pending", "minion", who.ID, "error", err)
+			}
+			return verdict
+		}
+	}
 	m.authority, err = auth.NewAuthority(auth.AuthorityConfig{
 		Key: key, Suite: cfg.Suite, Policy: cfg.Auth, Keys: cfg.Stores.Keys, Generations: cfg.Stores.Generations,
-		Full: m.full, OnSignIn: m.signedIn, OnKeyChange: m.keyChanged, OnRotate: m.rotated,
+		Full: func(id string) bool { return m.presence.Full(id) }, OnSignIn: m.signedIn, OnKeyChange: m.keyChanged, OnRotate: m.rotated,
 	})
 	if err != nil {
 		return err
 	}
 	cfg.Operators.Logger = cmp.Or(cfg.Operators.Logger, cfg.Logger)
+	cfg.Operators.CheckTimeout = cmp.Or(cfg.Operators.CheckTimeout, cfg.Timeouts.Call)
 	m.operators, err = eauth.NewAuthority(cfg.Operators)
 	return err
+}
+
+func (m *Master) openPresence() error {
+	cfg := &m.cfg
+	m.presence = presence.New(presence.Config{
+		Anonymous: slices.ContainsFunc(cfg.Endpoints, func(e Endpoint) bool { return !e.Protocol.Traits().Hello }), Shared: cfg.Peers != nil,
+		Events: cfg.Presence.Events, Interval: cfg.Presence.Interval, Max: cfg.Minions.Max,
+		Master: m, Send: m.publisher.Publish, NewJID: m.newJID, User: m.operators.Owner().User, Fleet: m.fleet, Jobs: m.jobs, Log: m.log,
+	})
+	return nil
 }
 
 func (c *Config) loadKey() (*crypt.PrivateKey, error) {

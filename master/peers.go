@@ -7,8 +7,8 @@ import (
 	"github.com/saltwire/saltwire/event"
 )
 
-// Peers is what joins masters that share their stores. It is safe for concurrent
-// use. While the others cannot be reached, its errors wrap job.ErrUnavailable.
+// Peers is what joins masters that share their stores. A single master is a cluster of one. It is
+// safe for concurrent use. While the others cannot be reached, its errors wrap job.ErrUnavailable.
 type Peers interface {
 	// Sync returns once this master's stores show all that any master had stored before the call.
 	Sync(ctx context.Context) error
@@ -18,22 +18,32 @@ type Peers interface {
 	Fire(ctx context.Context, e event.Event) error
 	// FireLocal is Fire for an event from a command on this host, such as salt-key.
 	FireLocal(ctx context.Context, e event.Event) error
-	// Run passes on what the masters hand over, until ctx ends. It also fires the event of
-	// each stored return, so that a master that dies between the two steps loses none.
-	// A return whose load has "runner" is a runner's result, and has no such event.
+	// Relay is Fire for what a minion has sent, which may be held back for slow readers. If the
+	// event is that of a return in the job store, stored is true. Masters that follow their store
+	// fire those from there, so that one that dies between the two steps loses none.
+	Relay(ctx context.Context, e event.Event, stored bool) error
+	// Run passes on what the masters hand over, until ctx ends. A stored return whose
+	// load has "runner" is a runner's result, and has no event.
 	Run(ctx context.Context, bus *event.Bus, send func(context.Context, channel.Publication) error) error
 }
 
-func (m *Master) catchUp(ctx context.Context) error {
-	if m.cfg.Peers == nil {
-		return nil
-	}
-	return m.cfg.Peers.Sync(ctx)
+// alone is the Peers of a single master.
+type alone struct{ m *Master }
+
+func (alone) Sync(context.Context) error { return nil }
+
+func (a alone) Publish(ctx context.Context, p channel.Publication) error {
+	return a.m.publisher.Publish(ctx, p)
 }
 
-func (m *Master) send(ctx context.Context, p channel.Publication) error {
-	if m.cfg.Peers == nil {
-		return m.publisher.Publish(ctx, p)
-	}
-	return m.cfg.Peers.Publish(ctx, p)
+func (a alone) Fire(ctx context.Context, e event.Event) error { return orClosed(a.m.bus.Fire(ctx, e)) }
+
+func (a alone) FireLocal(ctx context.Context, e event.Event) error { return a.Relay(ctx, e, false) }
+
+func (a alone) Relay(_ context.Context, e event.Event, _ bool) error {
+	return orClosed(a.m.bus.Deliver(a.m.life, e))
+}
+
+func (alone) Run(context.Context, *event.Bus, func(context.Context, channel.Publication) error) error {
+	return nil
 }

@@ -1,83 +1,114 @@
 package master
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"sync/atomic"
 
-	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/channel/message"
+	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/master/internal/forward"
+	"github.com/saltwire/saltwire/master/internal/jobcache"
+	"github.com/saltwire/saltwire/master/internal/presence"
 	"github.com/saltwire/saltwire/payload"
 )
 
-const (
-	// minionJID marks the return of a job that the minion started itself, by salt-call or its schedule.
-	minionJID = "req"
-	// unstoredJID marks a return that only goes to the bus.
-	unstoredJID = "nocache"
-)
-
-// isStoredOnce reports whether the job store will recognise a repeat of this return.
-func isStoredOnce(r *channel.Request) bool {
-	jid, _ := r.Load.Get("jid").Bytes()
-	return string(jid) != minionJID && string(jid) != unstoredJID
+// Lookup returns a job with the returns that have come so far, or [job.ErrNotFound].
+func (m *Master) Lookup(ctx context.Context, jid string) (job.Record, error) {
+	return m.jobs.Lookup(ctx, jid)
 }
 
-func (m *Master) serveReturn(ctx context.Context, r *channel.Request) (payload.Raw, error) {
-	// Our minion takes nil for proof that the store works.
-	if jid, _ := r.Load.Get("jid").Bytes(); bytes.HasSuffix(jid, []byte(probeSuffix)) {
+// Index is [Master.Lookup] for a large job: it reads the returns one at a time.
+func (m *Master) Index(ctx context.Context, jid string) (job.Index, error) {
+	return m.jobs.Index(ctx, jid)
+}
+
+func (m *Master) serveReturn(ctx context.Context, _ string, q message.Return) (payload.Raw, error) {
+	if presence.IsProbe(q.JID) { // our minion takes nil for proof that the store works
 		return payload.Bool(true), nil
 	}
-	// The return is stored even if its sender has hung up, which may be its last try.
-	return nil, m.takeReturn(context.WithoutCancel(ctx), r.Minion, r.Load)
+	return nil, m.takeReturn(ctx, q.Return)
 }
 
-// takeReturn stores a return and then fires it. It fails only if trying again may help.
-func (m *Master) takeReturn(ctx context.Context, sender string, load payload.Raw) error {
-	r, err := job.ParseReturn(load)
-	if err == nil {
-		if err = job.CheckID(r.JID); err == nil {
-			err = job.CheckMinionID(r.Minion)
-		}
-	}
-	if err != nil {
-		m.log.WarnContext(ctx, "return dropped", "minion", sender, "error", err)
+// takeReturn stores a return and then tells of it, even if its sender has hung up.
+func (m *Master) takeReturn(sender context.Context, r job.Return) error {
+	if err := cmp.Or(job.CheckID(r.JID), job.CheckMinionID(r.Minion)); err != nil {
+		m.log.WarnContext(sender, "return dropped", "minion", r.Minion, "error", err)
+		return nil
+	} else if presence.IsProbe(r.JID) {
+		return nil
+	} else if r.Raw.Get("resource_id") != nil { // it would pass for its host's
+		m.log.WarnContext(sender, "return dropped: resources are not served", "minion", r.Minion, "jid", r.JID)
 		return nil
 	}
-	switch {
-	case isProbe(r.JID):
-		return nil
-	case r.JID == minionJID:
+	type next = func(context.Context, job.Return) (struct{}, error)
+	wraps := layers(m.cfg.Middleware, func(w Middleware) (func(context.Context, job.Return, next) (struct{}, error), bool) {
+		return func(ctx context.Context, r job.Return, inner next) (struct{}, error) {
+			return struct{}{}, w.Return(ctx, r, func(ctx context.Context, r job.Return) error {
+				r.Raw = r.Load()
+				_, err := inner(ctx, r)
+				return err
+			})
+		}, w.Return != nil
+	})
+	_, err := through(context.WithoutCancel(sender), m.lanes.returns, wraps, r, func(ctx context.Context, r job.Return) (struct{}, error) {
+		return struct{}{}, m.storeReturn(ctx, sender, r)
+	})
+	return passing(err)
+}
+
+func (m *Master) storeReturn(ctx, sender context.Context, r job.Return) (err error) {
+	// Only a return with a jid of its own can be told from its repeat.
+	debt, known := jobcache.EventAndHook, r.JID != message.OwnJID && r.JID != message.UnstoredJID
+	if r.JID == message.OwnJID {
 		if r, err = m.adopt(ctx, r); err != nil {
 			return err
 		}
-		fallthrough
-	case r.JID != unstoredJID:
-		fresh, err := m.jobs.SaveReturn(ctx, r)
-		if err != nil {
+	}
+	var unstored error
+	if r.JID != message.UnstoredJID {
+		if debt, unstored = m.jobs.Take(ctx, sender, r); debt == jobcache.Nothing {
+			if unstored == nil {
+				m.repeats.Add(1)
+			}
+			return unstored
+		}
+	}
+	if debt == jobcache.EventAndHook {
+		e := event.Event{Tag: "salt/job/" + r.JID + "/ret/" + r.Minion, Data: r.Raw}
+		if err := m.peers.Relay(ctx, e, r.JID != message.UnstoredJID && unstored == nil); err != nil {
+			m.jobs.Owe(r, debt)
 			return err
 		}
-		if !fresh {
-			m.repeats.Add(1)
-			return nil
+		m.returns.Add(1)
+		for _, e := range forward.FailedStates(r) {
+			m.fire(ctx, e)
 		}
 	}
-	m.returns.Add(1)
-	if m.cfg.Peers == nil || r.JID == unstoredJID {
-		m.fire(ctx, "salt/job/"+r.JID+"/ret/"+r.Minion, r.Raw)
+	if hook := m.cfg.Hooks.OnReturn; hook != nil && unstored == nil {
+		var claimed atomic.Bool // by the hook's call, or by giving it up
+		err := guest.Do(ctx, m.lanes.onReturn, func(ctx context.Context) error {
+			if !claimed.Swap(true) {
+				hook(ctx, r)
+			}
+			return nil
+		})
+		if !claimed.Swap(true) && known {
+			m.jobs.Owe(r, jobcache.Hook)
+			return err
+		} else if err != nil {
+			m.log.ErrorContext(ctx, "a hook failed", "jid", r.JID, "minion", r.Minion, "error", err)
+		}
 	}
-	if r.Retcode != 0 {
-		m.fireFailedStates(ctx, r)
-	}
-	if m.cfg.Hooks.OnReturn != nil {
-		m.cfg.Hooks.OnReturn(ctx, r)
-	}
-	return nil
+	return unstored
 }
 
 // adopt gives a jid and a record to a job that a minion started.
 func (m *Master) adopt(ctx context.Context, r job.Return) (job.Return, error) {
-	r.JID = m.jids.Next()
+	r.JID = m.newJID()
 	args := r.Raw.Get("arg")
 	if args == nil {
 		args = r.Args

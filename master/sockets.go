@@ -10,10 +10,9 @@ import (
 	"slices"
 	"strconv"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/transport"
 )
 
@@ -23,6 +22,7 @@ type sockets struct {
 	bus     *event.Listeners
 	markers []net.Listener
 	hosts   transport.Hosts
+	memory  transport.Memory
 }
 
 // ports is an open endpoint.
@@ -100,7 +100,7 @@ func (s *sockets) close() {
 }
 
 func (m *Master) serverConfig(p *ports) transport.ServerConfig {
-	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &m.sockets.hosts, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
+	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &m.sockets.hosts, Memory: &m.sockets.memory, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
 }
 
 func (m *Master) openPublisher() (err error) {
@@ -108,7 +108,7 @@ func (m *Master) openPublisher() (err error) {
 	for _, p := range m.sockets.ports {
 		p.publishes, err = transport.NewPublishServer(transport.PublishConfig{
 			ServerConfig: m.serverConfig(p), Identify: channel.Identify(m.authority, m.cfg.Logger),
-			OnPresence: m.presence.connect, OrderMasters: m.cfg.OrderMasters,
+			OnPresence: func(id string, present bool) { m.presence.Connect(id, present) }, OrderMasters: m.cfg.OrderMasters,
 		})
 		if err != nil {
 			return err
@@ -116,17 +116,17 @@ func (m *Master) openPublisher() (err error) {
 		servers = append(servers, p.publishes)
 	}
 	m.publisher, err = channel.NewPublisher(channel.PublisherConfig{
-		Authority: m.authority, Servers: servers,
+		Authority: m.authority, Servers: servers, Shared: m.cfg.Peers != nil,
 		Signing: m.cfg.Signing.Publish, InsecureUnsignedPublishes: m.cfg.Signing.InsecureUnsignedPublishes,
 	})
 	return err
 }
 
-func (m *Master) serveSockets(ctx context.Context, group *errgroup.Group, requests *channel.Server) {
+func (m *Master) serveSockets(start func(func(context.Context) error), requests *channel.Server) {
 	for _, p := range m.sockets.ports {
 		m.log.Info("listening", "transport", p.Protocol.Name(), "request", p.RequestAddr, "publish", p.PublishAddr)
-		group.Go(func() error { return p.publishes.Serve(ctx, p.publish) })
-		group.Go(func() error {
+		start(func(ctx context.Context) error { return p.publishes.Serve(ctx, p.publish) })
+		start(func(ctx context.Context) error {
 			_, text, _ := net.SplitHostPort(p.PublishAddr)
 			port, err := strconv.Atoi(text)
 			if err != nil {
@@ -142,14 +142,11 @@ func (m *Master) serveSockets(ctx context.Context, group *errgroup.Group, reques
 	if m.sockets.bus == nil {
 		return
 	}
-	group.Go(func() error {
-		var divert func(context.Context, event.Event) error
-		if m.cfg.Peers != nil {
-			divert = m.cfg.Peers.FireLocal
-		}
+	start(func(ctx context.Context) error {
 		server, err := event.NewServer(m.bus, event.ServerConfig{
-			Divert:  divert,
-			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxEventSize, Logger: m.cfg.Logger,
+			Divert:  m.peers.FireLocal,
+			Framing: m.cfg.Events.Framing, MaxEventSize: m.cfg.Events.MaxEventSize,
+			Logger: logs.OrDiscard(m.cfg.Logger).With("socket", "event bus", "limit", "saltwire: {event_queue_bytes} (Events.QueueBytes)"),
 			Limits: transport.Limits{QueueBytes: m.cfg.Events.QueueBytes},
 		})
 		if err != nil {

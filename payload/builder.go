@@ -99,3 +99,18 @@ func (b *Builder) Build() Raw {
 	*b = Builder{}
 	return out
 }
+
+// Overlay returns the entries of the map top, after those of the map base that top lacks.
+func Overlay(base, top Raw) Raw {
+	replaced := map[string]bool{}
+	for key := range top.Fields() {
+		replaced[string(Normalize(key))] = true
+	}
+	var merged Builder
+	for key, value := range base.Fields() {
+		if !replaced[string(Normalize(key))] {
+			merged.Entry(key, value)
+		}
+	}
+	return merged.Copy(top).Build()
+}

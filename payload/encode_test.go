@@ -47,7 +47,7 @@ func TestGoValuesComeBackAsTheyWent(t *testing.T) {
 			A int       `json:",omitempty"`
 			B time.Time `json:"b,omitzero"`
 			C int       `json:"-"`
-			D int       `json:"-,"`
+			D int       `json:"-,"` //nolint:staticcheck // encoding/json's way to name a field "-"
 			E int       `json:"x" msgpack:"y"`
 		}{}, `{"-":0,"y":0}`},
 		{netip.MustParseAddr("10.0.0.65"), `"10.0.0.65"`},
@@ -111,7 +111,7 @@ func TestValuesThatSaltCannotTakeAreRefusedByName(t *testing.T) {
 	}
 	for want, value := range map[string]any{
 		".work: Salt has no value like a func()": struct{ Work func() }{},
-		`two fields named "url"`:                 struct{ URL, Url string }{}, //nolint:revive,staticcheck // the clash is the point
+		`two fields named "url"`:                 struct{ URL, Url string }{}, //nolint:revive // the clash is the point
 		"is a list":                              map[[1]int]int{{1}: 1},
 		"are both 1":                             map[any]int{1: 1, int8(1): 2},
 		"the year 10000":                         time.Date(10000, 1, 1, 0, 0, 0, 0, time.UTC),

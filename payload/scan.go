@@ -38,8 +38,8 @@ type Scanner struct {
 	// Max is the size of the largest value. Zero means 2 GiB.
 	Max int
 
-	offset int
-	open   []int64
+	offset, least int
+	open          []int64
 }
 
 // Scan returns the length of the value that starts buf, or 0 if more bytes are
@@ -56,10 +56,15 @@ func (s *Scanner) Scan(buf []byte) (int, error) {
 	end, open, done, err := scan(buf, s.offset, s.open, limit)
 	s.offset, s.open = end, open
 	if !done {
+		h, _ := readHead(buf[end:])
+		s.least = end + h.size + int(h.body)
 		return 0, err
 	}
 	return end, nil
 }
+
+// Least returns a length that the value has at least, after [Scanner.Scan] has asked for more bytes.
+func (s *Scanner) Least() int { return s.least }
 
 // scan walks whole tokens from offset. open counts the values still to come at each level.
 func scan(b []byte, offset int, open []int64, limit int64) (end int, stillOpen []int64, done bool, err error) {

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"container/list"
 	"context"
 	"errors"
@@ -13,6 +14,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/reply"
 	"github.com/saltwire/saltwire/internal/spare"
 )
 
@@ -20,11 +23,11 @@ import (
 const maxTrusted = 32
 
 // acceptor is the part that both servers share: accepting, the bound on
-// connections, trust and the untrusted connections' budget.
+// connections, trust and the memory budget.
 type acceptor struct {
 	*settings
 	role    Role
-	budget  budget
+	memory  *Memory // nil if the peers are local
 	hosts   *Hosts
 	replies spare.Pool[[maxLent]byte]
 
@@ -42,15 +45,18 @@ func newAcceptor(cfg ServerConfig, role Role) (*acceptor, error) {
 	if t := s.tls; t != nil && len(t.Certificates) == 0 && t.GetCertificate == nil && t.GetConfigForClient == nil {
 		return nil, errors.New("transport: the server's TLS configuration has no certificate")
 	}
-	return &acceptor{
-		settings: s, role: role, budget: budget{free: s.UntrustedBytes}, hosts: cfg.Hosts,
-		peers: map[*Peer]struct{}{}, trusted: map[string]int{},
-	}, nil
+	a := &acceptor{settings: s, role: role, hosts: cfg.Hosts, peers: map[*Peer]struct{}{}, trusted: map[string]int{}}
+	if !s.Local {
+		a.memory = cmp.Or(cfg.Memory, new(Memory))
+		a.memory.size(s.Limits)
+	}
+	return a, nil
 }
 
 // Peer is the other end of one of a server's connections.
 type Peer struct {
-	lent     []*[maxLent]byte // guarded by the server's lock
+	lenderDoor
+	loans    []*loan // guarded by the server's lock
 	link     *link
 	receiver receiver
 	server   *acceptor
@@ -65,7 +71,7 @@ type Peer struct {
 func (p *Peer) Addr() net.Addr { return p.link.raw.RemoteAddr() }
 
 // Trust marks the connection as one on which name has proved itself. From then on
-// it is outside Limits.UntrustedBytes, and no new connection displaces it. One name
+// strangers cannot use up its memory, and no new connection displaces it. One name
 // has 32 such connections at most; its others are served as a stranger's are.
 // Calling it again costs next to nothing.
 func (p *Peer) Trust(name string) {
@@ -85,7 +91,7 @@ func (p *Peer) Trust(name string) {
 
 // exempt ends a stranger's limits. The caller holds the server's lock.
 func (p *Peer) exempt() {
-	p.account.settle()
+	p.account.exempt.Store(true)
 	p.server.untrusted.Remove(p.place)
 }
 
@@ -140,7 +146,8 @@ func (a *acceptor) serve(ctx context.Context, ln net.Listener, open func(*Peer) 
 
 // admit registers a link, or closes it and returns nil if there is no room.
 func (a *acceptor) admit(l *link) *Peer {
-	p := &Peer{link: l, server: a, account: account{budget: &a.budget}}
+	p := &Peer{link: l, server: a, account: account{memory: a.memory}}
+	p.lenderDoor = private.Hide[reply.Lender](lender{p})
 	l.in.account = &p.account
 	for !a.register(p) {
 		if !a.displace() {
@@ -195,7 +202,8 @@ func (a *acceptor) greet(p *Peer, open func(*Peer) receiver) {
 
 // drop forgets a peer whose link has closed.
 func (a *acceptor) drop(p *Peer) {
-	p.account.settle()
+	p.account.exempt.Store(true)
+	p.account.reading.release()
 	a.mu.Lock()
 	delete(a.peers, p)
 	a.untrusted.Remove(p.place)
@@ -212,7 +220,7 @@ func (a *acceptor) drop(p *Peer) {
 		return
 	}
 	level := slog.LevelInfo
-	if errors.Is(cause, ErrTooLarge) || errors.Is(cause, errSlow) {
+	if errors.Is(cause, ErrTooLarge) || errors.Is(cause, errSlow) || errors.Is(cause, errNoMemory) || a.Local && errors.Is(cause, ErrSilent) {
 		level = slog.LevelWarn
 	} else if op, ok := errors.AsType[*net.OpError](cause); ok && op.Op != "remote error" || errors.Is(cause, errIdle) {
 		level = slog.LevelDebug

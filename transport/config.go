@@ -37,6 +37,8 @@ type ServerConfig struct {
 	// Hosts, if the servers of both ports share it, keeps strangers from displacing
 	// the anonymous subscribers of minions that have made a request.
 	Hosts *Hosts
+	// Memory lets several servers share one budget. Without it a server has its own.
+	Memory *Memory
 	// Logger is silent if nil.
 	Logger *slog.Logger
 	Limits Limits
@@ -69,11 +71,15 @@ type Limits struct {
 	// displaces the oldest untrusted one, or is refused if all are trusted.
 	// The default is 32,768.
 	MaxConnections int
-	// UntrustedBytes bounds the memory that the messages of all untrusted
-	// connections of one server hold together, beyond 8 KiB each. When it is
-	// spent they wait, but for one that may finish its message, and those that
-	// bring less than 64 KiB a second are cut off. On the publish port it
-	// also bounds their places in queues. The default is 64 MiB.
+	// MemoryBytes bounds the messages and replies that servers hold for all their peers
+	// together, beyond 8 KiB for each of a connection's first two. A third is for the
+	// messages of trusted connections, a third for those of the others, and a third for
+	// replies. In each part one message at a time may go beyond it. When a part is spent,
+	// senders wait, and those that hold some of it and move less than 64 KiB a second are
+	// cut off. The default is 96 MiB.
+	MemoryBytes int
+	// UntrustedBytes replaces the third of MemoryBytes that is for untrusted connections.
+	// On the publish port it also bounds their places in queues.
 	UntrustedBytes int
 	// Pipeline bounds the requests of one connection that are handled at once.
 	// The default is 32; on ws it is always 1, and for an untrusted one at most 2.
@@ -84,7 +90,7 @@ type Limits struct {
 }
 
 func (l Limits) withDefaults() (Limits, error) {
-	if min(l.MaxMessage, l.QueueBytes, l.MaxConnections, l.UntrustedBytes, l.Pipeline, l.Pool) < 0 ||
+	if min(l.MaxMessage, l.QueueBytes, l.MaxConnections, l.MemoryBytes, l.UntrustedBytes, l.Pipeline, l.Pool) < 0 ||
 		min(l.HandshakeTimeout, l.Silence, l.Heartbeat, l.Idle) < 0 {
 		return l, fmt.Errorf("transport: a limit is negative: %+v", l)
 	}
@@ -96,7 +102,8 @@ func (l Limits) withDefaults() (Limits, error) {
 	l.Idle = cmp.Or(l.Idle, 2*l.Silence)
 	l.QueueBytes = cmp.Or(l.QueueBytes, 64<<20)
 	l.MaxConnections = cmp.Or(l.MaxConnections, 1<<15)
-	l.UntrustedBytes = cmp.Or(l.UntrustedBytes, 64<<20)
+	l.MemoryBytes = cmp.Or(l.MemoryBytes, 96<<20)
+	l.UntrustedBytes = cmp.Or(l.UntrustedBytes, l.MemoryBytes/3)
 	l.Pipeline = cmp.Or(l.Pipeline, 32)
 	l.Pool = cmp.Or(l.Pool, 8)
 	return l, nil

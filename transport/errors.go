@@ -27,6 +27,7 @@ var (
 var (
 	errIdle      = errors.New("connection is idle")
 	errSlow      = errors.New("peer is too slow")
+	errNoMemory  = errors.New("its message has waited too long for memory (raise Limits.MemoryBytes)")
 	errDisplaced = errors.New("too many connections")
 	errNoReply   = errors.New("request gets no reply")
 )

@@ -3,9 +3,11 @@ package transport
 import (
 	"net"
 	"sync"
+
+	"github.com/saltwire/saltwire/internal/recent"
 )
 
-// maxHosts is how many hosts each half of a Hosts remembers.
+// maxHosts is how many hosts a Hosts remembers at least.
 const maxHosts = 1 << 17
 
 // Hosts remembers where peers have proved themselves. A subscriber on zeromq or ws
@@ -14,8 +16,8 @@ const maxHosts = 1 << 17
 //
 // The zero value is ready, and it is safe for concurrent use.
 type Hosts struct {
-	mu         sync.Mutex
-	young, old map[string]struct{}
+	mu    sync.Mutex
+	known recent.Map[string, struct{}]
 }
 
 func hostOf(addr net.Addr) string {
@@ -29,10 +31,8 @@ func (h *Hosts) add(addr net.Addr) {
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if h.young == nil || len(h.young) >= maxHosts {
-		h.young, h.old = map[string]struct{}{}, h.young
-	}
-	h.young[hostOf(addr)] = struct{}{}
+	h.known.Size = maxHosts
+	h.known.Put(hostOf(addr), struct{}{})
 }
 
 func (h *Hosts) has(addr net.Addr) bool {
@@ -42,7 +42,6 @@ func (h *Hosts) has(addr net.Addr) bool {
 	host := hostOf(addr)
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	_, young := h.young[host]
-	_, old := h.old[host]
-	return young || old
+	_, known := h.known.Get(host)
+	return known
 }

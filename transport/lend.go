@@ -2,6 +2,9 @@ package transport
 
 import (
 	"slices"
+
+	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/reply"
 )
 
 // Replies of these sizes, such as chunks of files, are worth a buffer that is used again.
@@ -10,28 +13,74 @@ const (
 	maxLent = 1<<20 + 16<<10
 )
 
-// Lend returns an empty buffer with room for a reply of size bytes. If a handler
-// returns it, the server uses it again after writing, so nothing else may keep it.
-func (p *Peer) Lend(size int) []byte {
-	if size < minLent || size > maxLent {
-		return make([]byte, 0, size)
-	}
-	buffer := p.server.replies.Get()
-	p.server.mu.Lock()
-	defer p.server.mu.Unlock()
-	p.lent = append(p.lent, buffer)
-	return buffer[:0]
+type lenderDoor = private.Door[reply.Lender]
+
+// lender is a peer as package channel sees it.
+type lender struct{ *Peer }
+
+// loan is a reply's buffer, and its share of the budget.
+type loan struct {
+	buffer []byte
+	held   hold
 }
 
-func (p *Peer) reclaim(reply []byte) {
-	if cap(reply) != maxLent {
-		return
+func (p lender) Lend(size int) ([]byte, error) {
+	if size <= allowance {
+		return make([]byte, 0, size), nil
 	}
-	buffer := (*[maxLent]byte)(reply[:maxLent])
+	l := new(loan)
+	if err := p.reserve(&l.held, size); err != nil {
+		return nil, err
+	}
+	if size < minLent || size > maxLent {
+		l.buffer = make([]byte, 0, size)
+	} else {
+		l.buffer = p.server.replies.Get()[:0]
+	}
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
-	if i := slices.Index(p.lent, buffer); i >= 0 {
-		p.lent = slices.Delete(p.lent, i, i+1)
-		p.server.replies.Put(buffer)
+	p.loans = append(p.loans, l)
+	return l.buffer, nil
+}
+
+// reserve waits until the budget has room for a reply, or the connection ends.
+func (p *Peer) reserve(h *hold, size int) error {
+	if !p.account.counted() || size <= allowance {
+		return nil
+	}
+	h.pool = &p.account.memory.replies
+	err := h.grow(size, func(granted <-chan struct{}) error {
+		select {
+		case <-granted:
+			return nil
+		case <-p.link.ctx.Done():
+			return p.link.ctx.Err()
+		}
+	})
+	if err != nil {
+		h.release()
+	}
+	return err
+}
+
+// loanOf returns the loan that a reply was built in, or nil.
+func (p *Peer) loanOf(reply []byte) *loan {
+	if cap(reply) <= allowance {
+		return nil
+	}
+	p.server.mu.Lock()
+	defer p.server.mu.Unlock()
+	i := slices.IndexFunc(p.loans, func(l *loan) bool { return &l.buffer[:1][0] == &reply[:1][0] })
+	if i < 0 {
+		return nil
+	}
+	l := p.loans[i]
+	p.loans = slices.Delete(p.loans, i, i+1)
+	return l
+}
+
+func (p *Peer) repay(l *loan) {
+	if l.held.release(); cap(l.buffer) == maxLent {
+		p.server.replies.Put((*[maxLent]byte)(l.buffer[:maxLent]))
 	}
 }

@@ -86,14 +86,14 @@ func (l *link) err() error {
 	return context.Cause(l.ctx)
 }
 
-// read returns the next message, and the bytes that it holds of the link's account.
-func (l *link) read() (Message, int, error) {
+// read returns the next message, and what it holds of the link's account.
+func (l *link) read() (Message, hold, error) {
 	m, err := l.codec.Read()
 	if err != nil {
-		return Message{}, 0, err
+		return Message{}, hold{}, err
 	}
 	if len(m.Body) > l.in.max {
-		return Message{}, 0, tooLarge(uint64(len(m.Body)), l.in.max)
+		return Message{}, hold{}, tooLarge(uint64(len(m.Body)), l.in.max)
 	}
 	return m, l.in.endMessage(), nil
 }

@@ -2,9 +2,11 @@ package transport
 
 import (
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -35,6 +37,7 @@ type outbox struct {
 	backlog  backlog
 	flushing bool
 	closed   bool
+	began    atomic.Int64 // of the write under way, in Unix nanoseconds; zero between flushes
 }
 
 // backlog measures a queue. It leaves out the largest entry, so that one
@@ -62,6 +65,16 @@ func (o *outbox) discard() {
 	o.closed, o.frames, o.control = true, nil, nil
 }
 
+// moving returns the bytes that wait, or zero if the peer has taken none for patience.
+func (o *outbox) moving(patience time.Duration) int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if began := o.began.Load(); o.closed || began != 0 && time.Since(time.Unix(0, began)) > patience {
+		return 0
+	}
+	return o.backlog.bytes
+}
+
 // enqueue queues prefix, which may be nil, and frame. It never blocks: a link
 // that is too far behind is ended. It returns how many places the queue has.
 func (l *link) enqueue(prefix, frame []byte) (entries int) {
@@ -81,7 +94,7 @@ func (l *link) enqueue(prefix, frame []byte) (entries int) {
 	l.startFlush()
 	o.mu.Unlock()
 	if over {
-		l.close(errSlow)
+		l.close(fmt.Errorf("%w: over %d bytes wait for it (raise QueueBytes)", errSlow, l.QueueBytes))
 	}
 	return entries
 }
@@ -114,12 +127,19 @@ func (l *link) flush() {
 			o.backlog.remove(len(frame))
 		}
 		clear(batch)
-		spare, control := batch[:0], o.control
-		batch, o.frames, o.control = o.frames, spare, nil
-		if len(batch) == 0 && len(control) == 0 {
-			if o.flushing = false; cap(spare) > 4 {
-				o.frames = nil
-			}
+		// A batch is short, so that the backlog falls, and its memory is freed, as the peer reads.
+		n, control := 0, o.control
+		for size := 0; n < len(o.frames) && size < 4*writeChunk; n++ {
+			size += len(o.frames[n])
+		}
+		if batch, o.control = o.frames[:n:n], nil; n < len(o.frames) {
+			o.frames = o.frames[n:]
+		} else {
+			o.frames = nil
+		}
+		if n == 0 && len(control) == 0 {
+			o.flushing = false
+			o.began.Store(0)
 			o.mu.Unlock()
 			return
 		}
@@ -194,7 +214,9 @@ func (w *chunkWriter) write(p []byte) {
 // within makes one write, and returns how much of p has left.
 func (w *chunkWriter) within(limit time.Duration, p []byte) (n int) {
 	l := w.link
-	if w.err = l.conn.SetWriteDeadline(time.Now().Add(limit)); w.err == nil {
+	now := time.Now()
+	l.out.began.Store(now.UnixNano())
+	if w.err = l.conn.SetWriteDeadline(now.Add(limit)); w.err == nil {
 		n, w.err = l.conn.Write(p)
 	}
 	if w.sent = w.sent || n > 0; n >= writeChunk {

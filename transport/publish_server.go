@@ -8,6 +8,7 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"time"
 )
 
 // maxSubscriberMessage bounds what a subscriber may send: a topic or a hello.
@@ -32,6 +33,7 @@ type PublishConfig struct {
 // PublishStats counts a PublishServer's work.
 type PublishStats struct {
 	Subscribers int    // connections that get publishes now
+	Anonymous   int    // those of them on a protocol where subscribers have no names
 	Published   uint64 // messages published
 	Queued      uint64 // copies handed to subscribers' queues
 	Evicted     uint64 // subscribers dropped for being too far behind or silent
@@ -167,26 +169,29 @@ func (s *PublishServer) DisconnectAll() {
 	}
 }
 
-// Reached returns the identified subscribers that a publish to these ids would go to, in no set order.
-func (s *PublishServer) Reached(ids []string) (reached []string) {
+// Backlog returns the most bytes that wait for one subscriber, among those
+// that have taken some of theirs within patience.
+func (s *PublishServer) Backlog(patience time.Duration) (most int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(ids) == 0 || s.config.OrderMasters || len(s.byID) == 0 {
-		return slices.Collect(maps.Keys(s.byID))
+	for _, sub := range s.all {
+		most = max(most, sub.link.out.moving(patience))
 	}
-	for _, id := range ids {
-		if len(s.byID[id]) > 0 {
-			reached = append(reached, id)
-		}
-	}
-	return reached
+	return most
+}
+
+// IsPresent reports whether an id has an identified connection.
+func (s *PublishServer) IsPresent(id string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.byID[id]) > 0
 }
 
 // Present returns the sorted ids that have an identified connection.
 func (s *PublishServer) Present() []string {
-	ids := s.Reached(nil)
-	slices.Sort(ids)
-	return ids
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.byID))
 }
 
 // Stats returns the server's counters.
@@ -194,7 +199,9 @@ func (s *PublishServer) Stats() PublishStats {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	stats := s.stats
-	stats.Subscribers = len(s.all)
+	if stats.Subscribers = len(s.all); !s.identifies() {
+		stats.Anonymous = len(s.all)
+	}
 	return stats
 }
 
@@ -207,7 +214,7 @@ func (s *PublishServer) open(p *Peer) receiver {
 	return sub
 }
 
-func (sub *subscriber) receive(m Message, held int) error {
+func (sub *subscriber) receive(m Message, held hold) error {
 	s, p := sub.server, sub.peer
 	defer p.account.release(held)
 	switch {

@@ -67,15 +67,16 @@ type responder struct {
 type request struct {
 	from      *responder
 	body, tag []byte
-	held      int
+	held      hold
 }
 
-func (c *responder) receive(m Message, held int) error {
+func (c *responder) receive(m Message, held hold) error {
 	if m.Kind != KindData {
 		c.peer.account.release(held)
 		return nil
 	}
 	if err := c.reserve(len(m.Body)); err != nil {
+		c.peer.account.release(held)
 		return err
 	}
 	if r := (request{c, m.Body, m.Tag, held}); c.peer.link.OneWay {
@@ -113,23 +114,45 @@ func (r request) handle() {
 	defer r.finish()
 	defer p.contain()
 	reply, err := r.from.handler(l.ctx, p, r.body)
-	defer p.reclaim(reply)
+	lent := p.loanOf(reply)
+	if lent == nil {
+		lent = new(loan)
+	}
+	defer p.repay(lent)
 	if err == nil {
 		if err = l.checkSize(reply); err != nil {
 			l.close(err)
+		} else if lent.buffer == nil {
+			err = p.reserve(&lent.held, len(reply))
 		}
 	}
 	switch {
 	case l.OneWay:
 	case err == nil:
-		if p.account.limited() { // its requests hold their share of the budget until the reply has left
-			patience := l.Heartbeat + time.Duration(len(reply)/minRate)*time.Second
-			defer time.AfterFunc(patience, func() { l.close(errSlow) }).Stop()
-		}
-		_, _ = l.write(l.codec.Frame(reply, r.tag)) // a failure closes the link, and its reader reports it
+		r.send(reply, lent.held)
 	case l.Serial:
 		l.close(errNoReply)
 	}
+}
+
+// send writes a reply. It and its request hold their share of the budget until it has left, so
+// a peer that reads it too slowly is cut off: a stranger always, and any other if it is in the way.
+func (r request) send(reply []byte, held hold) {
+	p, l := r.from.peer, r.from.peer.link
+	if stranger := p.account.limited(); stranger || held.pool != nil {
+		sending, sent := context.WithCancel(context.Background())
+		defer sent()
+		var check func()
+		check = func() {
+			if sending.Err() == nil && (stranger || held.inTheWay()) {
+				l.close(errSlow)
+			} else if sending.Err() == nil {
+				time.AfterFunc(l.Heartbeat, check)
+			}
+		}
+		defer time.AfterFunc(l.Heartbeat+time.Duration(len(reply)/minRate)*time.Second, check).Stop()
+	}
+	_, _ = l.write(l.codec.Frame(reply, r.tag)) // a failure closes the link, and its reader reports it
 }
 
 func (r request) finish() {

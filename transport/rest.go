@@ -3,7 +3,7 @@ package transport
 // A receiver is what one of the servers does with one connection. Its calls never overlap.
 type receiver interface {
 	// receive takes a message, and must release what that holds of the peer's account.
-	receive(m Message, held int) error
+	receive(m Message, held hold) error
 	// end is called once, after the link has closed.
 	end()
 }
@@ -27,7 +27,7 @@ func (p *Peer) drain(err error) {
 	// Local peers are few and busy, so they do not rest.
 	for l := p.link; err == nil && (len(l.in.buf) > 0 || l.Local); {
 		var m Message
-		var held int
+		var held hold
 		if m, held, err = l.read(); err == nil {
 			err = p.receiver.receive(m, held)
 		}

@@ -25,8 +25,9 @@ var burstBuffers = sync.Pool{New: func() any { return new([burstBuffer]byte) }}
 
 // Stream is a connection as a [Codec] sees it. It keeps the deadlines and the
 // limits: memory follows the bytes that arrive, never a length alone. A stranger's
-// message holds twice what has come of it at most, and a trusted one's eight times
-// or 1 MiB. An idle Stream holds only a small buffer.
+// message holds twice what has come of it at most, and a master's eight times or 1 MiB.
+// A trusted peer's gets all its memory at once from the budget, so that it is sure to
+// be finished. An idle Stream holds only a small buffer.
 type Stream struct {
 	link    *link
 	account *account
@@ -103,7 +104,11 @@ func (s *Stream) Value() (payload.Raw, error) {
 	}
 	var value []byte
 	for part := len(s.buf); err == nil; part = min(len(s.buf), max(len(value), MaxPeek)) {
-		if value, err = s.grow(value, part, min(2*(len(value)+part), s.scanner.Max)); err != nil {
+		ceiling := 2 * (len(value) + part)
+		if least := s.scanner.Least(); least > len(value)+len(value)/4 { // a long text, after which little is left
+			ceiling = least + MaxFraming
+		}
+		if value, err = s.grow(value, part, min(ceiling, s.scanner.Max)); err != nil {
 			return nil, err
 		}
 		value = append(value, s.buf[:part]...)
@@ -129,8 +134,10 @@ func (s *Stream) grow(dst []byte, n, ceiling int) ([]byte, error) {
 		return dst, nil
 	}
 	room := max(8*len(dst), 1<<20)
-	if s.account.limited() {
+	if s.account.limited() && !s.account.reading.spare {
 		room = max(2*len(dst), allowance/2)
+	} else if s.account.counted() && !s.account.limited() {
+		room = ceiling
 	}
 	room = max(min(room, ceiling), len(dst)+n)
 	if err := s.account.take(s.link, room-cap(dst)); err != nil {
@@ -154,7 +161,7 @@ func (s *Stream) Farewell(frame []byte) {
 			_, _ = l.conn.Write(frame) // the link ends either way
 		}
 		<-l.out.turn
-	default:
+	case <-time.After(lastWords):
 	}
 }
 
@@ -172,7 +179,7 @@ func (s *Stream) fill() error {
 // front of a buffer. A stranger gets the large one only for a message that is larger.
 func (s *Stream) room() []byte {
 	into := s.own
-	if s.more && (!s.account.limited() || s.account.holds(burstBuffer)) {
+	if s.more && (!s.account.limited() || s.account.size >= burstBuffer) {
 		if s.burst == nil {
 			s.burst = burstBuffers.Get().(*[burstBuffer]byte)
 		}
@@ -204,7 +211,7 @@ func (s *Stream) take(n int, err error) error {
 }
 
 // endMessage returns what the message just read holds of the account.
-func (s *Stream) endMessage() int {
+func (s *Stream) endMessage() hold {
 	s.size, s.partial = 0, len(s.buf) > 0
 	return s.account.endMessage()
 }

@@ -16,6 +16,8 @@ import (
 type ACL struct {
 	entries      []entry
 	unrestricted bool
+	// null says that an entry had no value. Salt then fails for each operator whom it matches.
+	null bool
 }
 
 // entry is one item of Salt's list.
@@ -90,7 +92,15 @@ func (a ACL) IsEmpty() bool { return !a.unrestricted && len(a.entries) == 0 }
 
 // Join returns an ACL that grants what either does.
 func (a ACL) Join(other ACL) ACL {
-	return ACL{slices.Concat(a.entries, other.entries), a.unrestricted || other.unrestricted}
+	return ACL{slices.Concat(a.entries, other.entries), a.unrestricted || other.unrestricted, a.null || other.null}
+}
+
+// orNothing applies what a null entry means for an operator.
+func (a ACL) orNothing() ACL {
+	if a.null {
+		return ACL{}
+	}
+	return a
 }
 
 // Raw returns the ACL in Salt's form, as an auth_list. Salt writes an
@@ -111,7 +121,7 @@ func ParseACL(list payload.Raw) (ACL, error) {
 	if !list.IsNil() && list.Kind() != payload.KindList {
 		return ACL{}, fmt.Errorf("an ACL is a list, not %s", list.Kind())
 	}
-	var acl ACL
+	acl := ACL{null: list.Kind() == payload.KindNil}
 	for item := range slices.Clone(list).Items() {
 		e, err := parseEntry(item)
 		if err != nil {

@@ -11,7 +11,8 @@ import (
 // An Authenticator checks passwords. It must be safe for concurrent use.
 type Authenticator interface {
 	// Authenticate returns the user's groups, if it knows any. A wrong name or
-	// password is [job.ErrUnauthenticated]; any other error is logged as a fault.
+	// password is [job.ErrUnauthenticated]; any other error means that
+	// the password could not be checked. The context ends after [Config].CheckTimeout.
 	Authenticate(ctx context.Context, user, password string) (groups []string, err error)
 }
 

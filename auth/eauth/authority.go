@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/guess"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/job"
@@ -37,6 +39,8 @@ type Authority struct {
 	owners     []string
 	keys       map[string]string // by user
 	publishers []publisher
+	checks     map[string]*guest.Lane // by back end
+	guesses    *guess.Limiter
 
 	blockedUsers, blockedFunctions []match.Expr
 }
@@ -53,8 +57,8 @@ func NewAuthority(config Config) (*Authority, error) {
 			return nil, fmt.Errorf("external authentication %q has no Authenticator", name)
 		}
 	}
-	if config.TokenLifetime < 0 {
-		return nil, errors.New("the lifetime of tokens is negative")
+	if config.TokenLifetime < 0 || config.MaxChecks < 0 || config.CheckTimeout < 0 {
+		return nil, errors.New("TokenLifetime, MaxChecks and CheckTimeout cannot be negative")
 	}
 	if config.Tokens == nil {
 		config.Tokens = new(MemoryTokens)
@@ -66,6 +70,11 @@ func NewAuthority(config Config) (*Authority, error) {
 		config: config, log: logs.Limited(config.Logger),
 		owners: []string{cmp.Or(config.Owner, self), self}, keys: map[string]string{},
 		blockedUsers: compileAll(config.BlockedUsers), blockedFunctions: compileAll(config.BlockedFunctions),
+	}
+	a.checks, a.guesses = map[string]*guest.Lane{}, guess.New()
+	host := &guest.Host{Life: context.Background(), Log: a.log}
+	for name := range config.Backends {
+		a.checks[name] = host.Lane("the login "+name, cmp.Or(config.MaxChecks, 32), cmp.Or(config.CheckTimeout, 30*time.Second))
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(config.PublisherACL)) {
 		a.publishers = append(a.publishers, publisher{match.CompileExpr(pattern), config.PublisherACL[pattern]})
@@ -97,7 +106,8 @@ func (a *Authority) KeyOf(user string) (job.Credentials, bool) {
 }
 
 // Authenticate says whose credentials these are. A refusal is
-// [job.ErrUnauthenticated]; any other error comes from ctx or the TokenStore.
+// [job.ErrUnauthenticated]. A password that was not checked is [job.ErrUnavailable], or
+// [job.ErrOverloaded] after too many wrong ones. Other errors come from ctx or the TokenStore.
 func (a *Authority) Authenticate(ctx context.Context, c job.Credentials) (Operator, error) {
 	var token Token
 	var err error
@@ -117,26 +127,6 @@ func (a *Authority) Authenticate(ctx context.Context, c job.Credentials) (Operat
 	return Operator{Name: token.User, Eauth: token.Eauth, ACL: a.aclOf(token)}, nil
 }
 
-// checkPassword returns a token that has no value yet.
-func (a *Authority) checkPassword(ctx context.Context, c job.Credentials) (Token, error) {
-	delay := time.NewTimer(a.config.FailureDelay)
-	defer delay.Stop()
-	if backend, ok := a.config.Backends[c.Eauth]; ok && c.User != "" && max(len(c.User), len(c.Password)) <= maxCredential {
-		groups, err := backend.Authenticator.Authenticate(ctx, c.User, c.Password)
-		if err == nil {
-			return Token{User: c.User, Eauth: c.Eauth, Groups: groups}, nil
-		}
-		if !errors.Is(err, job.ErrUnauthenticated) && ctx.Err() == nil {
-			a.log.Error("cannot check a password", "eauth", c.Eauth, "error", err)
-		}
-	}
-	select {
-	case <-delay.C:
-	case <-ctx.Done():
-	}
-	return Token{}, cmp.Or(ctx.Err(), job.ErrUnauthenticated)
-}
-
 func (a *Authority) aclOf(t Token) ACL {
 	backend := a.config.Backends[t.Eauth]
 	acl, named := backend.Users[t.User]
@@ -146,7 +136,7 @@ func (a *Authority) aclOf(t Token) ACL {
 	if !named || a.config.PermissiveACL {
 		acl = acl.Join(backend.Users["*"])
 	}
-	return acl
+	return acl.orNothing()
 }
 
 func (a *Authority) checkKey(c job.Credentials) (Operator, error) {
@@ -157,11 +147,18 @@ func (a *Authority) checkKey(c job.Credentials) (Operator, error) {
 			holder = user
 		}
 	}
+	return a.asHolder(holder, c.User)
+}
+
+// AsOwner returns who a caller in this process is: the owner, under this name if it is not empty.
+func (a *Authority) AsOwner(name string) (Operator, error) { return a.asHolder(a.owners[0], name) }
+
+func (a *Authority) asHolder(holder, name string) (Operator, error) {
 	op := Operator{Name: holder}
 	if slices.Contains(a.owners, holder) {
-		op.Name = cmp.Or(c.User, holder)
+		op.Name = cmp.Or(name, holder)
 		var sudo bool
-		if holder, sudo = strings.CutPrefix(c.User, "sudo_"); !sudo || !a.config.SudoACL || len(a.publishers) == 0 {
+		if holder, sudo = strings.CutPrefix(name, "sudo_"); !sudo || !a.config.SudoACL || len(a.publishers) == 0 {
 			return Operator{Name: op.Name, ACL: ACL{unrestricted: true}}, nil
 		}
 	}
@@ -178,7 +175,7 @@ func (a *Authority) publisherACL(user string) ACL {
 			acl = acl.Join(p.acl)
 		}
 	}
-	return acl
+	return acl.orNothing()
 }
 
 // AuthorizeJob returns [job.ErrDenied] unless the operator may publish the job.

@@ -14,6 +14,10 @@ type Config struct {
 	PermissiveACL bool
 	// FailureDelay is the least time that a wrong password takes. The default is 1 s; negative means none.
 	FailureDelay time.Duration
+	// MaxChecks bounds the passwords that one back end checks at once; more wait. The default is 32.
+	MaxChecks int
+	// CheckTimeout is how long a back end may take for one password. The default is 30 s.
+	CheckTimeout time.Duration
 
 	// Tokens defaults to a MemoryTokens.
 	Tokens TokenStore
@@ -41,6 +45,17 @@ type Config struct {
 
 	// Logger is silent if nil.
 	Logger *slog.Logger
+}
+
+// SetAuthenticator says who checks the passwords of a back end. It keeps the back end's
+// ACLs, which master.LoadConfig reads from external_auth whatever its name is.
+func (c *Config) SetAuthenticator(name string, a Authenticator) {
+	if c.Backends == nil {
+		c.Backends = map[string]Backend{}
+	}
+	backend := c.Backends[name]
+	backend.Authenticator = a
+	c.Backends[name] = backend
 }
 
 // Backend is one way to log in with a password.

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/job"
@@ -149,18 +150,18 @@ func parseRequest(fields payload.Raw) (r job.Request, err error) {
 		}
 	}
 	r.JID, r.Returner = word(fields, "jid"), strings.Join(fields.Get("ret").Strings(), ",")
-	for _, name := range []string{"metadata", "ret_config", "ret_kwargs", "module_executors", "executor_opts", "start_event", "nocache"} {
-		if value := fields.Get(name); !value.IsNil() {
-			r.Options.Set(name, value)
-		}
+	var options message.Options
+	if err := message.Decode(new(payload.Builder).Copy(fields, "id", "master_id").Build(), &options); err != nil {
+		return r, err
 	}
+	r.Options = options.OfCaller().Map()
 	gather, err := seconds(fields, "gather_job_timeout")
 	if err != nil {
 		return r, err
 	} else if gather > 0 {
 		r.Options.Set("gather_job_timeout", gather.Seconds())
 	}
-	_, err = r.Load()
+	_, err = message.NewJob(r)
 	return r, err
 }
 

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
@@ -47,9 +48,7 @@ func (r *Remote) command(ctx context.Context, auth *job.Credentials, fields payl
 func (r *Remote) Publish(ctx context.Context, request job.Request) (job.Receipt, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.cfg.RequestTimeout)
 	defer cancel()
-	auth := request.Auth
-	request.Auth = nil
-	load, err := request.Load()
+	j, err := message.NewJob(request)
 	if err != nil {
 		return job.Receipt{}, err
 	}
@@ -59,7 +58,8 @@ func (r *Remote) Publish(ctx context.Context, request job.Request) (job.Receipt,
 			return job.Receipt{}, invalid("%w", err)
 		}
 	}
-	a, err := r.command(ctx, auth, new(payload.Builder).Copy(load.Get("kwargs"), "gather_job_timeout").Copy(load, "cmd", "kwargs", "to").
+	load := j.Record().Raw
+	a, err := r.command(ctx, request.Auth, new(payload.Builder).Copy(load.Get("kwargs"), "gather_job_timeout").Copy(load, "cmd", "kwargs", "to", "user").
 		Raw("timeout", load.Get("to")).Text("client", "local_async").Build())
 	if err != nil {
 		return job.Receipt{}, err
@@ -84,11 +84,12 @@ func (r *Remote) Publish(ctx context.Context, request job.Request) (job.Receipt,
 }
 
 func (r *Remote) call(ctx context.Context, c job.Command, fields *payload.Builder) (answer, error) {
-	load, err := job.Command{Fun: c.Fun, Args: c.Args, Kwargs: c.Kwargs}.WheelLoad()
+	call, err := job.NewCall(c.Fun, c.Args, c.Kwargs)
 	if err != nil {
 		return answer{}, err
 	}
-	return r.command(ctx, c.Auth, fields.Copy(load, "cmd").Build())
+	load, _ := message.Wheel{Call: call}.MarshalPayload() // its parts are encoded
+	return r.command(ctx, c.Auth, fields.Copy(message.WithoutCredentials(load), "user").Build())
 }
 
 // StartRunner implements [client.Backend].
@@ -132,11 +133,11 @@ func (r *Remote) result(ctx context.Context, c job.Command, fields *payload.Buil
 	if err != nil {
 		return job.Return{}, err
 	}
-	data := a.first().Get("data")
-	if data.Get("return") == nil {
+	var reply message.Finished
+	if message.Decode(a.first(), &reply) != nil || reply.Outcome.Value == nil {
 		return job.Return{}, a.unexpected()
 	}
-	return c.Result(word(data, "jid"), data)
+	return reply.Outcome.Result(c.Fun)
 }
 
 // Lookup implements [client.Backend], through the runner jobs.list_job.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/saltlab"
 	"github.com/saltwire/saltwire/job"
@@ -88,11 +89,8 @@ func measureLists(l *lab, size int) {
 	key := []byte(f.identities[0].Key().Public().PEM())
 	l.each(size, 2, func(ctx context.Context, i int) error {
 		dir := filepath.Join(m.StatesDir, fmt.Sprint("dir", i/200))
-		load, _ := job.Request{Target: target.Glob("*"), Fun: "test.ping", JID: jids.Next()}.Load()
-		j, err := job.ParseJob(load)
-		if err == nil {
-			_, err = jobs.Save(ctx, j, []string{minionID(0)})
-		}
+		j := message.Job{Target: target.Glob("*"), Calls: []job.Call{{Fun: "test.ping"}}, JID: jids.Next()}
+		_, err := jobs.Save(ctx, j.Record(), []string{minionID(0)})
 		if err == nil && i > 0 {
 			err = os.WriteFile(filepath.Join(m.PKIDir, "minions", minionID(i)), key, 0o644)
 		}

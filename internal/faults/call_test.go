@@ -35,7 +35,7 @@ func (s *site) follow(number int, request job.Request) error {
 	run, err := s.client.Start(ctx, request)
 	if _, unknown := errors.AsType[*client.UnknownError](err); unknown {
 		return nil
-	} else if errors.Is(err, client.ErrUnreachable) || errors.Is(err, job.ErrNoMatch) {
+	} else if errors.Is(err, client.ErrUnreachable) || errors.Is(err, job.ErrUnavailable) || errors.Is(err, job.ErrNoMatch) {
 		s.ledger.noteRefusal(number)
 		return nil
 	} else if err != nil {
@@ -50,7 +50,7 @@ func (s *site) follow(number int, request job.Request) error {
 		if _, twice := outcomes[r.Minion]; twice {
 			return fmt.Errorf("%s has two outcomes", r.Minion)
 		}
-		if outcomes[r.Minion] = r.Err; r.Minion != syndicID {
+		if outcomes[r.Minion] = r.Err; r.Minion != syndicID && r.Minion != bystanderID {
 			if err := s.judge(number, r); err != nil {
 				return err
 			}

@@ -11,22 +11,6 @@ import (
 	"github.com/saltwire/saltwire/master/fileserver"
 )
 
-// ParsePath reads the path and saltenv of a minion's request. A path may end in
-// "?saltenv=name", unless it starts with "|".
-func ParsePath(path, saltenv string) (env, name string) {
-	if name, literal := strings.CutPrefix(path, "|"); literal {
-		return saltenv, name
-	}
-	name, query, _ := strings.Cut(path, "?")
-	query, _, _ = strings.Cut(query, "?")
-	for parameter := range strings.SplitSeq(query, "&") {
-		if value, ok := strings.CutPrefix(parameter, "saltenv="); ok {
-			saltenv = value
-		}
-	}
-	return saltenv, name
-}
-
 // Stat returns the ten numbers of Python's os.stat, as a minion expects them.
 func Stat(info fs.FileInfo) [10]int64 {
 	const regular = 0o100000

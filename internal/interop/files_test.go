@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/services"
@@ -81,7 +82,7 @@ def answer(q):
 		}
 		var sums []string
 		for _, path := range q.Paths {
-			env, name := filewire.ParsePath(path, q.Env)
+			env, name := message.File{Path: path, SaltEnv: q.Env}.Split()
 			hash, _ := tree.Hash(t.Context(), env, name)
 			sums = append(sums, hash.Sum)
 		}

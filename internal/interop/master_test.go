@@ -163,3 +163,10 @@ func (s *syncSet) sorted() []string {
 	defer s.mu.Unlock()
 	return slices.Compact(slices.Sorted(slices.Values(s.names)))
 }
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

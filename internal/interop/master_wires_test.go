@@ -75,7 +75,8 @@ func TestMasterServesEveryReleaseOnEveryTransport(t *testing.T) {
 	})
 	m.awaitPing(t, ids...)
 	for _, id := range signedIn.sorted() {
-		if !strings.HasPrefix(id, "tcp") { // these sign in whenever they dial
+		// Minions on tcp sign in whenever they dial, and so does one that has noticed its master's absence.
+		if !strings.HasPrefix(id, "tcp") && !strings.Contains(nodes[id].Log(), "Trying to tune in") {
 			t.Errorf("%s signed in again after the master was killed", id)
 		}
 	}

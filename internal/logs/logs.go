@@ -4,6 +4,8 @@ package logs
 import (
 	"context"
 	"log/slog"
+	"sync"
+	"time"
 
 	"golang.org/x/time/rate"
 )
@@ -16,11 +18,62 @@ func OrDiscard(l *slog.Logger) *slog.Logger {
 	return l
 }
 
-// Limited returns a logger for what peers can provoke. After a burst of 200
-// records it passes on 10 a second, and it cuts long texts and errors short,
-// so that a peer cannot fill the disk.
+// Limited returns a logger for what peers can provoke, so that a peer cannot fill the
+// disk. Of each level it passes on a burst of 200 records and then 10 a second, and a
+// line each second counts the rest by their message. It cuts long texts and errors short.
 func Limited(l *slog.Logger) *slog.Logger {
-	return slog.New(limited{OrDiscard(l).Handler(), rate.NewLimiter(10, 200)})
+	handler := OrDiscard(l).Handler()
+	return slog.New(limited{handler, &quota{out: handler}})
+}
+
+// quota is shared by a logger and those that are derived from it.
+type quota struct {
+	out     slog.Handler
+	mu      sync.Mutex
+	levels  map[slog.Level]*rate.Limiter
+	omitted map[kind]int
+}
+
+type kind struct {
+	level   slog.Level
+	message string
+}
+
+// maxKinds bounds the messages that are counted apart.
+const maxKinds = 32
+
+func (q *quota) allow(r slog.Record) bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.levels == nil {
+		q.levels = map[slog.Level]*rate.Limiter{}
+	}
+	if q.levels[r.Level] == nil {
+		q.levels[r.Level] = rate.NewLimiter(10, 200)
+	}
+	if q.levels[r.Level].Allow() {
+		return true
+	}
+	if q.omitted == nil {
+		q.omitted = map[kind]int{}
+		time.AfterFunc(time.Second, q.report)
+	}
+	k := kind{r.Level, r.Message}
+	if q.omitted[k] == 0 && len(q.omitted) >= maxKinds {
+		k.message = "others"
+	}
+	q.omitted[k]++
+	return false
+}
+
+func (q *quota) report() {
+	q.mu.Lock()
+	omitted := q.omitted
+	q.omitted = nil
+	q.mu.Unlock()
+	for k, count := range omitted {
+		slog.New(q.out).Log(context.Background(), k.level, "records left out of the log", "like", k.message, "count", count)
+	}
 }
 
 // maxValue leaves room for a stack trace.
@@ -37,11 +90,11 @@ func shorten(a slog.Attr) slog.Attr {
 
 type limited struct {
 	slog.Handler
-	limiter *rate.Limiter
+	quota *quota
 }
 
 func (h limited) Handle(ctx context.Context, r slog.Record) error {
-	if !h.limiter.Allow() {
+	if !h.quota.allow(r) {
 		return nil
 	}
 	short := slog.NewRecord(r.Time, r.Level, r.Message, r.PC)
@@ -52,9 +105,9 @@ func (h limited) Handle(ctx context.Context, r slog.Record) error {
 }
 
 func (h limited) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return limited{h.Handler.WithAttrs(attrs), h.limiter}
+	return limited{h.Handler.WithAttrs(attrs), h.quota}
 }
 
 func (h limited) WithGroup(name string) slog.Handler {
-	return limited{h.Handler.WithGroup(name), h.limiter}
+	return limited{h.Handler.WithGroup(name), h.quota}
 }

@@ -3,9 +3,11 @@
 package refusal
 
 import (
+	"context"
 	"errors"
 
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // Reason is one kind of refusal.
@@ -48,4 +50,12 @@ func Err(word string) error {
 		}
 	}
 	return nil
+}
+
+// ErrEnded is the error of a master that has ended. It is permanent only for that master, so a peer should try again.
+var ErrEnded = retry.Mark(errors.New("the master has ended"), retry.Permanent)
+
+// Lasts reports whether a peer that tried again would meet the same error.
+func Lasts(err error) bool {
+	return retry.Classify(err) == retry.Permanent && !errors.Is(err, context.Canceled) && !errors.Is(err, ErrEnded)
 }

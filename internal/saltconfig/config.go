@@ -33,7 +33,19 @@ type shared struct {
 }
 
 // Err returns all the errors met so far, in this Config and the maps inside it.
-func (c *Config) Err() error { return errors.Join(c.errs...) }
+func (c *Config) Err() error {
+	return errors.Join(slices.DeleteFunc(slices.Clone(c.errs), func(err error) bool {
+		lack, ok := errors.AsType[lacking](err)
+		return ok && slices.Contains(c.claimed, lack.dotted)
+	})...)
+}
+
+// Empty returns a Config without options or a file.
+func Empty() *Config {
+	c := &Config{shared: &shared{file: "the configuration"}}
+	c.top = c
+	return c
+}
 
 // Errorf records an error about an option, naming it and its file.
 func (c *Config) Errorf(name, format string, args ...any) {

@@ -11,16 +11,39 @@ import (
 // ErrUnsupported is wrapped by the error of each refused option.
 var ErrUnsupported = errors.New("not supported")
 
-// Unsupported records that an option cannot be honoured, unless the operator has
-// listed its dotted name, such as external_auth.pam, under ignore.
+// lacking is a refusal that a later claim withdraws.
+type lacking struct {
+	error
+	dotted string
+}
+
+func (l lacking) Unwrap() error { return l.error }
+
+func (c *Config) dotted(name string) string {
+	return strings.Join(append(slices.Clip(c.path), name), ".")
+}
+
+// Unsupported records that the role cannot honour an option, unless a module claims it or
+// the operator has listed its dotted name, such as external_auth.pam, under ignore.
 func (c *Config) Unsupported(name, why string) {
-	if dotted := strings.Join(append(slices.Clip(c.path), name), "."); !c.Ignored(dotted) {
-		c.Errorf(name, "%w: %s (to run without it, add %s to saltwire: {ignore: [...]})", ErrUnsupported, why, dotted)
+	c.refuse(name, why, lacking{ErrUnsupported, c.dotted(name)})
+}
+
+// Decline is [Config.Unsupported] for a module, whose word stands whoever claims the option.
+func (c *Config) Decline(name, why string) { c.refuse(name, why, ErrUnsupported) }
+
+func (c *Config) refuse(name, why string, cause error) {
+	if dotted := c.dotted(name); !c.Ignored(dotted) {
+		c.Errorf(name, "%w: %s (to run without it, add %s to saltwire: {ignore: [...]})", cause, why, dotted)
 	}
 }
 
-// Claim takes options out of the hands of [Config.Refuse], for a caller that honours them itself.
-func (c *Config) Claim(names ...string) { c.claimed = append(c.claimed, names...) }
+// Claim takes options of this map out of the hands of [Config.Refuse], for a caller that honours them itself.
+func (c *Config) Claim(names ...string) {
+	for _, name := range names {
+		c.claimed = append(c.claimed, c.dotted(name))
+	}
+}
 
 // Refuse records each option that is in use, would change results or security, that the
 // role lacks and that nobody has claimed. [Config.Err] returns them together. For a syndic,

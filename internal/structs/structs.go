@@ -132,3 +132,17 @@ func (f *Field) In(v reflect.Value) (reflect.Value, bool) {
 	}
 	return v, true
 }
+
+// Own returns v as an I, unless it may have I's methods only through a field that it embeds. A
+// wrapper that replaces one method of what it embeds must not be bypassed through another.
+func Own[I any](v any) (own I, ok bool) {
+	t, want := reflect.TypeOf(v), reflect.TypeFor[I]()
+	if own, ok = v.(I); ok && t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	for i := 0; ok && t.Kind() == reflect.Struct && i < t.NumField(); i++ {
+		f := t.Field(i)
+		ok = !f.Anonymous || !f.Type.Implements(want) && !reflect.PointerTo(f.Type).Implements(want)
+	}
+	return own, ok
+}

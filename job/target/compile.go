@@ -39,6 +39,7 @@ type compiler struct {
 	exact     bool
 	listed    []string
 	needsData bool
+	guesses   bool
 }
 
 func (c *compiler) compile(t Target) (*Matcher, error) {
@@ -46,7 +47,7 @@ func (c *compiler) compile(t Target) (*Matcher, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%.40s target %.200q: %w", cmp.Or(t.Type, TypeGlob), t, err)
 	}
-	return &Matcher{root: root, listed: c.listed, needsData: c.needsData}, nil
+	return &Matcher{root: root, listed: c.listed, needsData: c.needsData, guesses: c.guesses}, nil
 }
 
 func (c *compiler) term(t Target) (term, error) {
@@ -78,6 +79,7 @@ func (c *compiler) term(t Target) (term, error) {
 		return address{network: network, expectUncached: !c.exact}, err
 	case TypeGrain, TypeGrainPCRE, TypePillar, TypePillarPCRE, TypePillarExact:
 		c.needsData = true
+		c.guesses = c.guesses || t.Type == TypePillarPCRE || t.Type == TypePillar && !match.IsLiteral(t.Expr)
 		return newDataTerm(t, c.exact)
 	default:
 		return nil, errors.New("unknown target type")

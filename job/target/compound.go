@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 )
 
 // maxDepth bounds nested parentheses and nodegroups.
@@ -64,7 +65,34 @@ func (p *parser) or() (term, error) {
 		}
 		terms = append(terms, t)
 	}
+	if terms = joinIDs(terms, false); len(terms) == 1 {
+		return terms[0], nil
+	}
 	return terms, nil
+}
+
+// joinIDs makes one list of the ids among terms, or of the negated ones. A target that names
+// thousands of ids then costs each minion one look-up, not a comparison with each of them.
+func joinIDs(terms []term, negated bool) []term {
+	joined := new(ids)
+	terms = slices.DeleteFunc(terms, func(t term) bool {
+		n, isNot := t.(not)
+		if isNot {
+			t = n.term
+		}
+		list, isList := t.(*ids)
+		if isList = isList && isNot == negated; isList {
+			joined.list = append(joined.list, list.list...)
+		}
+		return isList
+	})
+	switch {
+	case len(joined.list) == 0 && len(terms) > 0:
+		return terms
+	case negated:
+		return slices.Insert(terms, 0, term(not{joined}))
+	}
+	return slices.Insert(terms, 0, term(joined))
 }
 
 func (p *parser) and() (term, error) {
@@ -80,6 +108,9 @@ func (p *parser) and() (term, error) {
 			t = not{t}
 		}
 		terms = append(terms, t)
+	}
+	if terms = joinIDs(terms, true); len(terms) == 1 {
+		return terms[0], nil
 	}
 	return terms, nil
 }

@@ -103,3 +103,20 @@ func BenchmarkExpect10000(b *testing.B) {
 		})
 	}
 }
+
+func BenchmarkIDsJoinedByOr(b *testing.B) {
+	for _, n := range []int{2000, 20000} {
+		f := new(fleet)
+		for i := range n {
+			f.ids = append(f.ids, fmt.Sprintf("m%06d", i))
+		}
+		b.Run(fmt.Sprint(n), func(b *testing.B) {
+			for b.Loop() {
+				matcher, err := target.Compile(target.Compound(strings.Join(f.ids, " or ")), nil)
+				if minions, _ := matcher.Expect(f); err != nil || len(minions) != n {
+					b.Fatal(len(minions), err)
+				}
+			}
+		})
+	}
+}

@@ -1,8 +1,10 @@
 package target
 
 import (
+	"fmt"
 	"slices"
 
+	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -28,11 +30,16 @@ type Matcher struct {
 	root      term
 	listed    []string // ids that count as missing if they have no key
 	needsData bool
+	guesses   bool
 }
 
 // NeedsData reports whether the target looks at grains or pillar. A master that
 // caches neither cannot tell which minions such a target selects.
 func (m *Matcher) NeedsData() bool { return m.needsData }
+
+// HasPillarPattern reports whether the target compares pillar with a glob or a regular
+// expression. Whoever may send such targets can work out a secret letter by letter.
+func (m *Matcher) HasPillarPattern() bool { return m.guesses }
 
 // Match reports whether the target selects a minion.
 func (m *Matcher) Match(minion Minion) bool {
@@ -44,7 +51,14 @@ func (m *Matcher) Match(minion Minion) bool {
 // the target lists but that have no accepted key, both sorted. A minion without
 // cached data is not expected for a grain or pillar, but is for an address.
 // Lists and single ids cost the same in a fleet of any size.
+// If a match is given up, nobody is expected; [Matcher.Select] tells that from no match.
 func (m *Matcher) Expect(fleet Fleet) (minions, missing []string) {
+	minions, missing, _ = m.Select(fleet)
+	return minions, missing
+}
+
+// Select is [Matcher.Expect] with an error for a target that takes too long to match.
+func (m *Matcher) Select(fleet Fleet) (minions, missing []string, err error) {
 	candidates, named := namedIDs(m.root)
 	if named {
 		candidates = sortedSet(candidates, fleet.Has)
@@ -58,10 +72,10 @@ func (m *Matcher) Expect(fleet Fleet) (minions, missing []string) {
 			minions = append(minions, id)
 		}
 		if s.gaveUp {
-			return nil, nil
+			return nil, nil, fmt.Errorf("%w against %q", match.ErrTooCostly, id)
 		}
 	}
-	return minions, sortedSet(m.listed, func(id string) bool { return !fleet.Has(id) })
+	return minions, sortedSet(m.listed, func(id string) bool { return !fleet.Has(id) }), nil
 }
 
 func sortedSet(ids []string, keep func(string) bool) []string {

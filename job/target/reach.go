@@ -56,6 +56,8 @@ func judge(t term, s *subject) verdict {
 		return v
 	case not:
 		return yes - judge(t.term, s)
+	case badTerm:
+		return unknown
 	case idGlob, idRegexp, *ids:
 	default:
 		if d, isData := t.(*dataTerm); s.data(isData && d.pillar) == nil {

@@ -53,6 +53,13 @@ func (p peers) Fire(ctx context.Context, e event.Event) error {
 	return err
 }
 
+func (p peers) Relay(ctx context.Context, e event.Event, stored bool) error {
+	if stored {
+		return nil
+	}
+	return p.Fire(ctx, e)
+}
+
 func (p peers) FireLocal(ctx context.Context, e event.Event) error {
 	if id, _ := e.Data.Get("id").Text(); e.Tag == "salt/key" {
 		if err := p.keys.adopt(ctx, id); err != nil {
@@ -106,7 +113,7 @@ func (p peers) repeat(ctx context.Context, bus *event.Bus, r record) {
 	}
 	if e.Tag == "" {
 		bus.Gap(errors.New("a record of the cluster cannot be read"))
-	} else if err := bus.Fire(ctx, e); err != nil && ctx.Err() == nil {
+	} else if err := bus.Deliver(ctx, e); err != nil && ctx.Err() == nil {
 		p.log.WarnContext(ctx, "event dropped", "error", err)
 	}
 }

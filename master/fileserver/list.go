@@ -8,6 +8,8 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
+	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/internal/filecache"
 )
@@ -69,7 +71,10 @@ type walker struct {
 func (w *walker) walk(ctx context.Context, dir string) error {
 	_, entries, err := w.watch.ReadDir(w.fsys, dir)
 	switch w.names += len(entries); {
-	case isAbsent(err) || dir != "." && errors.Is(err, fs.ErrPermission): // such as lost+found
+	case isAbsent(err):
+		return nil
+	case dir != "." && errors.Is(err, fs.ErrPermission): // such as lost+found, which Salt passes over too
+		w.tree.log.WarnContext(ctx, "a folder's content is not served", "env", w.env, "error", err)
 		return nil
 	case err != nil:
 		return err
@@ -87,6 +92,10 @@ func (w *walker) walk(ctx context.Context, dir string) error {
 }
 
 func (w *walker) visit(ctx context.Context, name string, mode fs.FileMode) error {
+	if !utf8.ValidString(name) { // one such name in a list would fail every state of every minion
+		w.tree.log.WarnContext(ctx, "a file is not served, as its name is not UTF-8; rename it", "env", w.env, "path", strconv.Quote(name))
+		return nil
+	}
 	listed, enter := !w.tree.ignored(name), true
 	if mode&fs.ModeSymlink != 0 {
 		listed = listed && !w.tree.config.HideLinks
@@ -100,7 +109,7 @@ func (w *walker) visit(ctx context.Context, name string, mode fs.FileMode) error
 		if mode = 0; err == nil {
 			mode = info.Mode()
 		}
-		if target, err := fs.ReadLink(w.fsys, name); err == nil && listed && (w.tree.config.SkipLinkedDirs || w.root.holdsTarget(name, target)) {
+		if target, err := fs.ReadLink(w.fsys, name); err == nil && listed && utf8.ValidString(target) && (w.tree.config.SkipLinkedDirs || w.root.holdsTarget(name, target)) {
 			w.links[name] = target
 		}
 		enter = mode.IsDir() && !w.tree.config.SkipLinkedDirs && !w.isAncestor(name)

@@ -8,7 +8,8 @@ import (
 // Source is a master's files. It must be safe for concurrent use.
 //
 // The environment and the name come from a minion unchecked. An error that
-// matches [fs.ErrNotExist] tells the minion that there is no such file.
+// matches [fs.ErrNotExist] tells the minion that there is no such file. One that matches
+// [fs.ErrPermission], or that package retry takes for permanent, fails its request at once. After any other it asks again.
 type Source interface {
 	// Envs returns the names of the environments.
 	Envs(ctx context.Context) ([]string, error)

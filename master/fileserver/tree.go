@@ -213,13 +213,14 @@ func (t *Tree) AppendChunk(_ context.Context, dst []byte, env, name string, offs
 	} else {
 		_, err = io.CopyN(io.Discard, file, offset)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, io.EOF) {
 		return dst, "", err
 	}
 	size := int(min(int64(limit), f.Info.Size()-offset))
 	dst = slices.Grow(dst, size)
-	if _, err := io.ReadFull(file, dst[len(dst):][:size]); err != nil {
+	n, err := io.ReadFull(file, dst[len(dst):][:size])
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) { // a file that has shrunk ends sooner
 		return dst, "", fmt.Errorf("read %s: %w", f.Name, err)
 	}
-	return dst[:len(dst)+size], f.Name, nil
+	return dst[:len(dst)+n], f.Name, nil
 }

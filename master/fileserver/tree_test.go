@@ -15,8 +15,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/filestat"
-	"github.com/saltwire/saltwire/internal/filewire"
 	"github.com/saltwire/saltwire/master/fileserver"
 )
 
@@ -189,7 +189,7 @@ func FuzzPath(f *testing.F) {
 	f.Add("|loop/out", "root")
 	f.Add("round?saltenv=root&x", "..")
 	f.Fuzz(func(t *testing.T, path, saltenv string) {
-		env, name := filewire.ParsePath(path, saltenv)
+		env, name := message.File{Path: path, SaltEnv: saltenv}.Split()
 		if got := read(t, tree, env, name); got != "missing" && got != "root/a/file" {
 			t.Errorf("got %q", got)
 		}

@@ -29,11 +29,11 @@ func ParseRequest(minion string, load payload.Raw) Request {
 	r := Request{Minion: minion, Grains: load.Get("grains"), Override: load.Get("pillar_override"), Extra: load.Get("extra_minion_data")}
 	r.SaltEnv, _ = load.Get("saltenv").Text()
 	r.PillarEnv, _ = load.Get("pillarenv").Text()
-	return r.normal()
+	return r.Normal()
 }
 
-// normal returns the request with the proven id among its grains, and nil for what is not a map.
-func (r Request) normal() Request {
+// Normal returns the request with the proven id among its grains, and nil for what is not a map.
+func (r Request) Normal() Request {
 	if id, _ := r.Grains.Get("id").Text(); id != r.Minion || id == "" {
 		r.Grains = new(payload.Builder).Copy(r.Grains, "id").Text("id", r.Minion).Build()
 	}
@@ -65,7 +65,7 @@ func Func[T any](f func(ctx context.Context, r Request) (T, error)) Source { ret
 type funcSource[T any] func(context.Context, Request) (T, error)
 
 func (f funcSource[T]) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
-	r = r.normal()
+	r = r.Normal()
 	value, err := f(ctx, r)
 	if err != nil {
 		return nil, err

@@ -61,7 +61,7 @@ func (t *Tree) Close() error { return t.salt.close() }
 // Pillar implements Source. A missing or broken file gives a pillar with _errors. It is an error
 // if a file cannot be read, a function of the program fails, or Salt's compiler is needed and does not run.
 func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
-	r, guests := r.normal(), t.guests.Load()
+	r, guests := r.Normal(), t.guests.Load()
 	pillar, err := t.inGo(ctx, r, guests)
 	var reason error
 	if sls.Unsupported(err) {

@@ -119,6 +119,9 @@ func (s *DiskJobs) Save(_ context.Context, j job.Job, minions []string) (job.Job
 		return job.Job{}, err
 	}
 	created, err := createOnce(d.path, loadFile, load)
+	if created && load.Get("kwargs").Get("nocache").Truthy() { // Salt's master goes by this file
+		err = os.WriteFile(d.file("nocache"), nil, fileMode)
+	}
 	switch {
 	case err != nil:
 		return job.Job{}, fmt.Errorf("store job %s: %w", j.JID, err)

@@ -39,6 +39,7 @@ type minionShard struct {
 	sync.Mutex
 	store *DiskMinions
 	files map[string]cachedFile
+	mines map[string]mineIndex // by id
 }
 
 type cachedFile struct {
@@ -50,7 +51,7 @@ type cachedFile struct {
 func NewDiskMinions(cacheDir string, layout Layout) *DiskMinions {
 	s := &DiskMinions{dir: filepath.Clean(cacheDir) + separator, layout: layout, seed: maphash.MakeSeed()}
 	for i := range s.shards {
-		s.shards[i].store, s.shards[i].files = s, map[string]cachedFile{}
+		s.shards[i].store, s.shards[i].files, s.shards[i].mines = s, map[string]cachedFile{}, map[string]mineIndex{}
 	}
 	return s
 }
@@ -166,6 +167,7 @@ func (s *DiskMinions) Mine(_ context.Context, id string) (mine payload.Raw, err 
 // Delete implements [Minions]. It leaves the files that the minion has uploaded.
 func (s *DiskMinions) Delete(_ context.Context, id string) error {
 	return s.locked(id, func(shard *minionShard) error {
+		delete(shard.mines, id)
 		data := s.path3006(id, "data")
 		err := shard.remove(data, s.path3006(id, "mine"), s.path3008(id, "grains"), s.path3008(id, "pillar"), s.path3008(id, "mine"))
 		_ = os.Remove(filepath.Dir(data)) // Only if it is empty.

@@ -50,49 +50,58 @@ func (d jobDir) readJob() (job.Job, error) {
 
 // Lookup implements [Jobs]. If some files are damaged, it returns the rest with an error that names them.
 func (s *DiskJobs) Lookup(ctx context.Context, jid string) (job.Record, error) {
+	return lookup(ctx, s, jid)
+}
+
+// Index implements [job.Indexer].
+func (s *DiskJobs) Index(ctx context.Context, jid string) (index job.Index, err error) {
 	if err := job.CheckID(jid); err != nil {
-		return job.Record{}, err
+		return index, err
 	}
 	d := s.locate(jid)
 	entries, err := os.ReadDir(d.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return job.Record{}, notFound(jid)
+		return index, notFound(jid)
 	} else if err != nil {
-		return job.Record{}, err
+		return index, err
 	}
-	var record job.Record
 	var errs []error
 	// A syndic may store a load that names no function.
-	if record.Job, err = d.readJob(); !errors.Is(err, job.ErrNotFound) && !errors.Is(err, job.ErrInvalid) {
+	j, err := d.readJob()
+	if j.JID = jid; !errors.Is(err, job.ErrNotFound) && !errors.Is(err, job.ErrInvalid) {
 		errs = append(errs, err)
 	}
-	record.Job.JID = jid
+	index.Job, index.Read = j, func(_ context.Context, minion string) (job.Return, error) { return d.readReturn(j, minion) }
 	for _, entry := range entries {
 		if err := ctx.Err(); err != nil {
-			return job.Record{}, err
+			return job.Index{}, err
 		}
 		name := entry.Name()
 		if id := strings.TrimPrefix(name, "."); entry.IsDir() && minionFolder(id) == name && id != "" {
-			errs = append(errs, d.readReturn(&record, id))
+			if info, err := statValue(d.file(name) + separator + returnFile); info != nil || err != nil {
+				index.Returned = append(index.Returned, id)
+			}
 		} else if strings.HasPrefix(name, minionsPrefix) && strings.HasSuffix(name, ".p") {
 			list, err := readValue(d.file(name))
-			record.Minions, errs = union(record.Minions, list.Strings()), append(errs, err)
+			index.Minions, errs = union(index.Minions, list.Strings()), append(errs, err)
 		}
 	}
-	sortReturns(&record)
-	return record, errors.Join(errs...)
+	slices.Sort(index.Returned)
+	return index, errors.Join(errs...)
 }
 
-func (d jobDir) readReturn(record *job.Record, id string) error {
+func (d jobDir) readReturn(j job.Job, id string) (job.Return, error) {
+	if job.CheckMinionID(id) != nil {
+		return job.Return{}, noReturn(d.jid, id)
+	}
 	dir := d.file(minionFolder(id)) + separator
 	outcome, err := readValue(dir + returnFile)
 	if outcome == nil {
-		return err
+		return job.Return{}, cmp.Or(err, noReturn(d.jid, id))
 	}
-	out, err := readValue(dir + outFile)
+	out, _ := readValue(dir + outFile) // a damaged one costs only the outputter
 	outputter, _ := out.Text()
-	addReturn(record, id, outcome, outputter)
-	return err
+	return returnOf(j, id, outcome, outputter), nil
 }
 
 // folders yields the folder of each job in one shard, whose jid it does not know. It ends with the context's error.

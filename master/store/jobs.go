@@ -6,14 +6,14 @@ import (
 	"fmt"
 	"iter"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )
 
-// Jobs keeps jobs and their returns. It is safe for concurrent use.
+// Jobs keeps jobs and their returns. It is safe for concurrent use. One that is also a
+// [job.Indexer] spares the master and its clients from loading a whole job to read one return.
 type Jobs interface {
 	// Save stores j.Raw as the job's load unless the jid has one, and returns the
 	// job that is stored. Either way it adds minions to those that are expected.
@@ -72,10 +72,10 @@ func outcomeOf(r job.Return) (parts [][]byte) {
 	return [][]byte{payload.AppendString(payload.AppendMapHeader(nil, 1+rest.Len()), "return"), r.Value, rest.Entries()}
 }
 
-// addReturn rebuilds a return from its outcome and its job.
-func addReturn(record *job.Record, minion string, outcome payload.Raw, out string) {
-	b := new(payload.Builder).Grow(len(outcome)+128).Text("jid", record.Job.JID).Text("id", minion)
-	b.Optional("fun", record.Job.Raw.Get("fun")).Optional("fun_args", record.Job.Raw.Get("arg"))
+// returnOf rebuilds a return from its outcome and its job.
+func returnOf(j job.Job, minion string, outcome payload.Raw, out string) job.Return {
+	b := new(payload.Builder).Grow(len(outcome)+128).Text("jid", j.JID).Text("id", minion)
+	b.Optional("fun", j.Raw.Get("fun")).Optional("fun_args", j.Raw.Get("arg"))
 	if outcome.Get("return") == nil { // Old releases stored the bare value.
 		b.Raw("return", outcome)
 	} else {
@@ -85,11 +85,18 @@ func addReturn(record *job.Record, minion string, outcome payload.Raw, out strin
 		b.Text("out", out)
 	}
 	r, _ := job.ParseReturn(b.Build()) // It has all that a return needs.
-	record.Returns = append(record.Returns, r)
+	return r
 }
 
-func sortReturns(record *job.Record) {
-	slices.SortFunc(record.Returns, func(a, b job.Return) int { return strings.Compare(a.Minion, b.Minion) })
+// lookup is Lookup for a store that has an index. After an error about some files it returns the rest too.
+func lookup(ctx context.Context, s job.Indexer, jid string) (job.Record, error) {
+	index, err := s.Index(ctx, jid)
+	record, readErr := index.Record(ctx)
+	return record, errors.Join(err, readErr)
+}
+
+func noReturn(jid, minion string) error {
+	return fmt.Errorf("the return of %q for job %s: %w", minion, jid, job.ErrNotFound)
 }
 
 // union returns a new sorted list without repeats.

@@ -5,10 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master/store"
@@ -65,62 +62,6 @@ func eachJobs(t *testing.T, test func(*testing.T, store.Jobs)) {
 	t.Run("disk", func(t *testing.T) { test(t, diskJobs(t, t.TempDir())) })
 }
 
-func TestFirstLoadStaysAndMinionListsMerge(t *testing.T) {
-	eachJobs(t, func(t *testing.T, s store.Jobs) {
-		save(t, s, jid, "c", "a")
-		first, err := s.Save(t.Context(), newJob(jid, "cmd.run"), []string{"b", "a"})
-		if err != nil || first.JID != jid || first.Calls[0].Fun != "test.ping" {
-			t.Fatalf("got %+v, %v", first, err)
-		}
-		check(t, s.AddMinions(t.Context(), jid, "syndic", []string{"d"}))
-		if got := lookup(t, s, jid).Minions; !slices.Equal(got, []string{"a", "b", "c", "d"}) {
-			t.Errorf("expects %v", got)
-		}
-	})
-}
-
-func TestReturnKeepsItsOutcome(t *testing.T) {
-	eachJobs(t, func(t *testing.T, s store.Jobs) {
-		save(t, s, jid, "a")
-		load, err := payload.FromJSON([]byte(`{"jid":"` + jid + `","id":"a","return":{"f":1},"retcode":{"f":2},"out":"highstate"}`))
-		check(t, err)
-		r, err := job.ParseReturn(load)
-		check(t, err)
-		saveReturn(t, s, r)
-		clear(load)
-		got := lookup(t, s, jid).Returns[0]
-		if got.Fun != "test.ping" || got.Value.String() != `{"f":1}` || got.Retcode != 2 || got.Success ||
-			got.Out != "highstate" || got.Raw.Get("retcode").String() != `{"f":2}` {
-			t.Errorf("got %+v", got)
-		}
-	})
-}
-
-func TestOneOfConcurrentReturnsIsFreshAndKept(t *testing.T) {
-	eachJobs(t, func(t *testing.T, s store.Jobs) {
-		for round := range 30 {
-			jid := fmt.Sprint(round)
-			var fresh, winner atomic.Int32
-			var wg sync.WaitGroup
-			for i := range int32(8) {
-				wg.Go(func() {
-					if ok, err := s.SaveReturn(t.Context(), newReturn(jid, "a", fmt.Sprint(i))); err != nil {
-						t.Error(err)
-					} else if ok {
-						fresh.Add(1)
-						winner.Store(i)
-					}
-				})
-			}
-			wg.Wait()
-			returns := lookup(t, s, jid).Returns
-			if fresh.Load() != 1 || len(returns) != 1 || returns[0].Value.String() != fmt.Sprintf(`"%d"`, winner.Load()) {
-				t.Fatalf("%d fresh, call %d won, kept %v", fresh.Load(), winner.Load(), returns)
-			}
-		}
-	})
-}
-
 func TestMinionsNamedLikeTheJobsOwnFiles(t *testing.T) {
 	eachJobs(t, func(t *testing.T, s store.Jobs) {
 		ids := []string{"a", "endtime", "jid", "nocache"}
@@ -148,36 +89,6 @@ func TestIDsAreCheckedBeforeTheyNameAFile(t *testing.T) {
 					t.Errorf("call %d with %q: %v", i, bad, err)
 				}
 			}
-		}
-	})
-}
-
-func TestListAndExpire(t *testing.T) {
-	eachJobs(t, func(t *testing.T, s store.Jobs) {
-		list := func() (jids []string) {
-			for j, err := range s.List(t.Context()) {
-				check(t, err)
-				jids = append(jids, j.JID)
-			}
-			slices.Sort(jids)
-			return jids
-		}
-		save(t, s, "1", "a")
-		save(t, s, "2")
-		saveReturn(t, s, newReturn("3", "a", "without a job"))
-		if _, err := s.Job(t.Context(), "3"); !errors.Is(err, job.ErrNotFound) {
-			t.Errorf("a job without a load: %v", err)
-		}
-		check(t, s.Expire(t.Context(), time.Now().Add(-time.Hour)))
-		if got := list(); !slices.Equal(got, []string{"1", "2"}) {
-			t.Errorf("listed %v", got)
-		}
-		check(t, s.Expire(t.Context(), time.Now().Add(time.Hour)))
-		if _, err := s.Lookup(t.Context(), "3"); !errors.Is(err, job.ErrNotFound) || len(list()) > 0 {
-			t.Errorf("after expiry: %v and %v", err, list())
-		}
-		if !saveReturn(t, s, newReturn("3", "a", "again")) {
-			t.Error("an expired job remembers its returns")
 		}
 	})
 }

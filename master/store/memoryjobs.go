@@ -207,27 +207,34 @@ func (s *MemoryJobs) Job(_ context.Context, jid string) (job.Job, error) {
 }
 
 // Lookup implements [Jobs].
-func (s *MemoryJobs) Lookup(_ context.Context, jid string) (job.Record, error) {
+func (s *MemoryJobs) Lookup(ctx context.Context, jid string) (job.Record, error) {
+	return lookup(ctx, s, jid)
+}
+
+// Index implements [job.Indexer].
+func (s *MemoryJobs) Index(_ context.Context, jid string) (index job.Index, err error) {
 	if err := job.CheckID(jid); err != nil {
-		return job.Record{}, err
+		return index, err
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	m := s.jobs[jid]
 	if m == nil {
-		s.mu.Unlock()
-		return job.Record{}, notFound(jid)
+		return index, notFound(jid)
 	}
-	load, returns := m.load, slices.Clone(m.returns)
-	record := job.Record{Minions: slices.Clone(m.minions)}
-	s.mu.Unlock()
-
-	record.Job, _ = job.ParseJob(load) // It fails only if there is no load.
-	record.Job.JID = jid
-	for _, r := range returns {
-		addReturn(&record, r.minion, r.outcome, r.out)
+	j, _ := job.ParseJob(m.load) // It fails only if there is no load.
+	j.JID = jid
+	returns := make(map[string]memoryReturn, len(m.returns))
+	for _, r := range m.returns {
+		returns[r.minion] = r
 	}
-	sortReturns(&record)
-	return record, nil
+	read := func(_ context.Context, minion string) (job.Return, error) {
+		if r, ok := returns[minion]; ok {
+			return returnOf(j, minion, r.outcome, r.out), nil
+		}
+		return job.Return{}, noReturn(jid, minion)
+	}
+	return job.Index{Job: j, Minions: slices.Clone(m.minions), Returned: slices.Sorted(maps.Keys(returns)), Read: read}, nil
 }
 
 // List implements [Jobs].

@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master/store"
@@ -32,27 +34,25 @@ func wantData(t *testing.T, s store.Minions, want string) {
 	}
 }
 
-func TestMinionData(t *testing.T) {
-	for name, s := range map[string]store.Minions{
-		"memory": new(store.MemoryMinions),
-		"3006":   store.NewDiskMinions(t.TempDir(), store.Layout3006),
-		"3008":   store.NewDiskMinions(t.TempDir(), store.Layout3008),
-	} {
-		t.Run(name, func(t *testing.T) {
-			ctx := t.Context()
-			wantData(t, s, ",,")
-			check(t, s.SaveData(ctx, "a", payload.Text("g1"), payload.Text("p1")))
-			check(t, s.SaveMine(ctx, "a", payload.Text("m")))
-			wantData(t, s, "g1,p1,m")
-			check(t, s.SaveData(ctx, "a", payload.Text("g2"), nil))
-			check(t, s.SaveMine(ctx, "a", nil))
-			wantData(t, s, "g2,p1,")
-			check(t, s.Delete(ctx, "a"))
-			wantData(t, s, ",,")
-			if err := s.SaveData(ctx, "../a", payload.Text("g"), nil); !errors.Is(err, job.ErrBadID) {
-				t.Errorf("a path as an id: %v", err)
-			}
-		})
+func TestAPathIsNoID(t *testing.T) {
+	if err := store.NewDiskMinions(t.TempDir(), store.Layout3008).SaveData(t.Context(), "../a", payload.Text("g"), nil); !errors.Is(err, job.ErrBadID) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASmallEntryOfALargeMineIsReadAlone(t *testing.T) {
+	dir := t.TempDir()
+	s := store.NewDiskMinions(dir, store.Layout3008)
+	check(t, s.SaveMine(t.Context(), "a", new(payload.Builder).Bytes("large", make([]byte, 8<<20)).Text("ip", "10.0.0.1").Build()))
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(50 * time.Millisecond) { // a file that has just changed is not indexed
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		values, err := s.MineEntries(t.Context(), "a", []string{"ip"})
+		if runtime.ReadMemStats(&after); err != nil || values[0].String() != `"10.0.0.1"` || time.Now().After(deadline) {
+			t.Fatalf("got %s, %v, with %d bytes allocated", values, err, after.TotalAlloc-before.TotalAlloc)
+		} else if after.TotalAlloc-before.TotalAlloc < 1<<20 {
+			return
+		}
 	}
 }
 

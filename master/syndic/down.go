@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -57,14 +58,19 @@ func (s *Syndic) publish(ctx context.Context, o order) error {
 		return ctx.Err()
 	}
 	s.routes.ask(o.JID, o.upper)
+	var j message.Job
+	if err := message.Decode(o.Raw, &j); err != nil {
+		return err
+	}
+	j.Options.Minion = "" // that minion is not one of the lower master's
 	// Minions run a jid once, so a publish whose outcome is unknown can be repeated.
 	err := retry.DoIdempotent(ctx, s.cfg.Retry, func(ctx context.Context) error {
-		_, err := s.lower.Publish(ctx, request(o.Job))
+		_, err := s.lower.Publish(ctx, j.Request())
 		return err
 	})
 	if errors.Is(err, job.ErrNoMatch) {
 		// The lower master fires nothing, and the upper one could not tell that from a syndic that is late.
-		data := new(payload.Builder).Copy(o.Raw, "auth_list", "serial").Raw("minions", payload.List()).Build()
+		data := new(payload.Builder).Copy(o.Raw, "auth_list", "serial", "resource_owners").Raw("minions", payload.List()).Build()
 		s.passNew(ctx, o.JID, data)
 	}
 	return err
@@ -79,26 +85,4 @@ func (s *Syndic) report(ctx context.Context, j job.Job, err error) {
 	if s.cfg.Hooks.OnJob != nil {
 		s.cfg.Hooks.OnJob(ctx, j, err)
 	}
-}
-
-func request(j job.Job) job.Request {
-	r := job.Request{Target: j.Target, JID: j.JID, User: j.User}
-	if j.Multi {
-		r.Calls = j.Calls
-	} else {
-		r.Fun = j.Calls[0].Fun
-		for arg := range j.Calls[0].Args.Items() {
-			r.Args = append(r.Args, arg)
-		}
-	}
-	r.Returner, _ = j.Raw.Get("ret").Text()
-	if seconds, _ := j.Raw.Get("to").Float(); seconds > 0 {
-		r.Timeout = time.Duration(seconds * float64(time.Second))
-	}
-	for _, name := range []string{"auth_list", "master_id", "metadata", "ret_config", "ret_kwargs", "module_executors", "executor_opts", "start_event"} {
-		if value := j.Raw.Get(name); value != nil {
-			r.Options.Set(name, value)
-		}
-	}
-	return r
 }

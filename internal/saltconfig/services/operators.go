@@ -33,11 +33,20 @@ func Operators(c *saltconfig.Config, layout store.Layout) eauth.Config {
 	}
 	backends := c.Sub("external_auth")
 	for _, name := range backends.Names() {
-		if authenticator := authenticator(c, backends, name); authenticator != nil {
-			config.Backends[name] = backend(backends.Sub(name), authenticator)
-		}
+		config.Backends[name] = backend(backends.Sub(name), authenticator(c, backends, name))
 	}
 	return config
+}
+
+// RefuseLogins takes out the back ends of external_auth that neither we nor a module can serve.
+func RefuseLogins(c *saltconfig.Config, config *eauth.Config) {
+	for _, name := range c.Sub("external_auth").Names() {
+		if backend, listed := config.Backends[name]; listed && backend.Authenticator == nil {
+			if delete(config.Backends, name); name != "file" {
+				c.Sub("external_auth").Unsupported(name, "no module serves this login; the built-in ones are file, sharedsecret and auto")
+			}
+		}
+	}
 }
 
 // ACLs reads an option that maps names or patterns to ACLs, as publisher_acl and peer do.
@@ -95,7 +104,6 @@ func authenticator(c, backends *saltconfig.Config, name string) eauth.Authentica
 		}
 		return authenticator
 	}
-	backends.Unsupported(name, "the back ends are file, sharedsecret and auto; a Go program can add its own")
 	return nil
 }
 

@@ -26,6 +26,7 @@ func operators(t *testing.T, text string) (eauth.Config, error) {
 		t.Fatal(err)
 	}
 	config := services.Operators(c, store.Layout3006)
+	services.RefuseLogins(c, &config)
 	return config, c.Err()
 }
 

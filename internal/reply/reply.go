@@ -1,0 +1,56 @@
+// Package reply lets a master's handler keep something until its result has been sealed:
+// the result's buffer, or the place that bounds how many such results exist at once.
+package reply
+
+import (
+	"context"
+	"sync"
+)
+
+type key struct{}
+
+type scope struct {
+	context.Context
+	mu     sync.Mutex
+	after  []func()
+	sealed bool
+}
+
+func (s *scope) Value(k any) any {
+	if k == (key{}) {
+		return s
+	}
+	return s.Context.Value(k)
+}
+
+// Begin returns the context for a handler, and the function to call once its result is no longer needed.
+func Begin(ctx context.Context) (context.Context, func()) {
+	s := &scope{Context: ctx}
+	return s, func() {
+		s.mu.Lock()
+		s.sealed = true
+		s.mu.Unlock()
+		for _, f := range s.after {
+			f()
+		}
+	}
+}
+
+// Defer calls f once the result of the request that ctx belongs to has been sealed, or at once if there is no such request.
+func Defer(ctx context.Context, f func()) {
+	if s, ok := ctx.Value(key{}).(*scope); ok {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if !s.sealed {
+			s.after = append(s.after, f)
+			return
+		}
+	}
+	f()
+}
+
+// A Lender returns an empty buffer for a reply of some size, once the memory budget has room
+// for it. The handler must return that buffer, which the server may use again after writing it.
+type Lender interface {
+	Lend(size int) ([]byte, error)
+}
