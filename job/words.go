@@ -1,16 +1,13 @@
 package job
 
 import (
-	"regexp"
 	"strconv"
 	"strings"
+	"unicode"
 
 	"github.com/saltwire/saltwire/internal/saltyaml"
 	"github.com/saltwire/saltwire/payload"
 )
-
-// keywordForm is name=value on one line, where the value does not start with "=".
-var keywordForm = regexp.MustCompile(`^([\pL\p{Nl}\p{No}_][\pL\pN_.-]*)=((?:[^=\n].*)?)\n?$`)
 
 // ParseWords reads a function's arguments as the salt command does. A word of
 // the form name=value is a keyword argument, and values are read as YAML: "3" is
@@ -36,12 +33,20 @@ func ParseWords(words []string) (args []any, kwargs payload.Map) {
 // SplitKeyword reports whether s has the form name=value, and reads the value
 // as ParseWords does. A minion applies this to every positional string of a job.
 func SplitKeyword(s string) (name string, value any, ok bool) {
-	if !strings.Contains(s, "=") {
+	// The value is on one line, and does not start with "=".
+	name, word, found := strings.Cut(s, "=")
+	if word = strings.TrimSuffix(word, "\n"); !found || !isName(name) || strings.HasPrefix(word, "=") || strings.Contains(word, "\n") {
 		return "", nil, false
 	}
-	m := keywordForm.FindStringSubmatch(s)
-	if m == nil {
-		return "", nil, false
+	return name, saltyaml.Word(word), true
+}
+
+// isName goes by Unicode's classes, as Salt does. As a regular expression they would cost each program 100 KiB.
+func isName(s string) bool {
+	for i, r := range s {
+		if r != '_' && !unicode.IsLetter(r) && !unicode.IsNumber(r) && r != '.' && r != '-' || i == 0 && (unicode.IsDigit(r) || r == '.' || r == '-') {
+			return false
+		}
 	}
-	return m[1], saltyaml.Word(m[2]), true
+	return s != ""
 }

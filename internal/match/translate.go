@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -16,9 +17,9 @@ const maxGroupDepth = 200
 var (
 	globalFlags  = regexp.MustCompile(`^\(\?([imsux]+)\)`)
 	repeatCount  = regexp.MustCompile(`^\{(?:(\d+)|(\d*),(\d*))\}`)
-	namedGroup   = regexp.MustCompile(`^\(\?P<([\pL_][\pL\pN_]*)>`)
-	namedRef     = regexp.MustCompile(`^\(\?P=([\pL_][\pL\pN_]*)\)`)
-	condition    = regexp.MustCompile(`^\(\?\(([\pL\pN_]+)\)`)
+	namedGroup   = onFirstUse(`^\(\?P<([\pL_][\pL\pN_]*)>`)
+	namedRef     = onFirstUse(`^\(\?P=([\pL_][\pL\pN_]*)\)`)
+	condition    = onFirstUse(`^\(\?\(([\pL\pN_]+)\)`)
 	comment      = regexp.MustCompile(`^\(\?#[^)]*\)`)
 	sharedGroup  = regexp.MustCompile(`^\(\?(?:[=!>]|<[=!]|[imsx]*(?:-[imsx]+)?:)`)
 	hexEscape    = regexp.MustCompile(`^\\(?:x([[:xdigit:]]{2})|u([[:xdigit:]]{4})|U([[:xdigit:]]{8}))`)
@@ -114,13 +115,13 @@ func (t *translator) group() error {
 	if t.take(comment) != nil {
 		return nil
 	}
-	if m := t.take(namedRef); m != nil {
+	if m := t.take(namedRef()); m != nil {
 		return t.reference(`\k<%d>`, m[1])
 	}
 	if t.depth++; t.depth > maxGroupDepth {
 		return fmt.Errorf("groups nest deeper than %d", maxGroupDepth)
 	}
-	if m := t.take(condition); m != nil {
+	if m := t.take(condition()); m != nil {
 		return t.reference(`(?(%d)`, m[1])
 	}
 	if m := t.take(sharedGroup); m != nil {
@@ -128,7 +129,7 @@ func (t *translator) group() error {
 		return nil
 	}
 	t.groups++
-	if m := t.take(namedGroup); m != nil {
+	if m := t.take(namedGroup()); m != nil {
 		t.names[m[1]] = t.groups
 	} else if t.next(); strings.HasPrefix(t.rest, "?") {
 		return fmt.Errorf("unsupported group (%.3s", t.rest)
@@ -217,4 +218,9 @@ func (t *translator) codePoint(digits string, base int) error {
 	}
 	t.literal(rune(n))
 	return nil
+}
+
+// onFirstUse is for expressions with Unicode's classes, which take much memory and which few programs need.
+func onFirstUse(expr string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }
