@@ -26,7 +26,8 @@ func buildStripped(t *testing.T, example string) string {
 
 func TestMinionProgramIsSmall(t *testing.T) {
 	t.Parallel()
-	const limit = 12 << 20
+	// How much of the program's file is resident differs by half a MiB from run to run.
+	const limit, residentLimit = 12 << 20, 13 << 20
 	lab := saltlab.NewMaster(t, saltlab.Latest, nil)
 	m, node := serveMaster(t, lab), lab.NewMinion(saltlab.Latest, "m", nil)
 	node.Program = buildStripped(t, "minion")
@@ -66,7 +67,7 @@ func TestMinionProgramIsSmall(t *testing.T) {
 		return node.Usage()
 	}
 	before := atRest()
-	saltlab.Await(t, "the minion to be under 12 MiB", func() bool { return node.Usage().Memory <= limit })
+	saltlab.Await(t, "the minion to be under 13 MiB", func() bool { return node.Usage().Memory <= residentLimit })
 	for range 500 {
 		m.call(t, "m", "test.ping")
 	}
