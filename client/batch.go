@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -104,7 +106,15 @@ type slicer struct {
 	request job.Request
 	Batch
 	queue []string
+	// room holds the slices back while the reader is far behind, until abandoned ends.
+	room      *semaphore.Weighted
+	abandoned context.Context
 }
+
+// unreadBytes bounds the returns that a batch holds for its reader.
+const unreadBytes = 16 << 20
+
+func (r report) size() int64 { return min(int64(len(r.Return.Raw)), unreadBytes) }
 
 // report is a slice's outcome for one minion, or its end.
 type report struct {
@@ -118,7 +128,9 @@ func (s *slicer) run(ctx context.Context, yield func(outcome) bool) (wanted bool
 	defer group.Wait()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// With room for all that the slices can send, none of them ever waits for the reader.
+	abandoned, abandon := context.WithCancel(context.WithoutCancel(ctx))
+	defer abandon()
+	s.room, s.abandoned = semaphore.NewWeighted(unreadBytes), abandoned
 	reports := make(chan report, 2*len(s.queue))
 	free := cmp.Or(s.Size, max(int(s.Percent*float64(len(s.queue))/100), 1))
 	var cooling []time.Time // when places become free
@@ -149,7 +161,7 @@ func (s *slicer) run(ctx context.Context, yield func(outcome) bool) (wanted bool
 		case <-done:
 			err = context.Cause(ctx)
 		case r := <-reports:
-			if r.ended {
+			if s.room.Release(r.size()); r.ended {
 				active, err = active-1, cmp.Or(err, r.err)
 			} else if !yield(r.outcome) {
 				return false, nil
@@ -185,7 +197,11 @@ func (s *slicer) publish(ctx context.Context, ids []string, reports chan<- repor
 			end.err = run.follow(ctx, func(o outcome) bool {
 				if open[o.Minion] {
 					delete(open, o.Minion)
-					reports <- report{outcome: o}
+					r := report{outcome: o}
+					if s.room.Acquire(s.abandoned, r.size()) != nil {
+						return false
+					}
+					reports <- r
 				}
 				return true
 			})

@@ -22,6 +22,7 @@ import (
 //
 // A back end with its own way to wait for a runner adds the method Runner, with the
 // signature of [Client.Runner], which then calls it. A wrapper should pass it on.
+// One that is a [job.Indexer] lets the client read the returns of a large job one at a time.
 type Backend interface {
 	// Publish sends a job at most once, and does not wait for its returns.
 	Publish(ctx context.Context, r job.Request) (job.Receipt, error)
@@ -55,7 +56,10 @@ type Config struct {
 	SyndicWait time.Duration
 	// MaxOutage is how long a run waits for a master that has gone. The default is a minute.
 	MaxOutage time.Duration
-	Hooks     Hooks
+	// Retry paces what the client repeats: questions to a master that is away, the pings of
+	// [Client.WaitFor], and reads of the job cache. It never repeats a job. The default pauses grow from 100 ms to 5 s.
+	Retry retry.Policy
+	Hooks Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
 }
@@ -101,6 +105,9 @@ func New(backend Backend, cfg Config) (*Client, error) {
 	cfg.GatherTimeout = cmp.Or(cfg.GatherTimeout, 10*time.Second)
 	cfg.SyndicWait = cmp.Or(cfg.SyndicWait, 5*time.Second)
 	cfg.MaxOutage = cmp.Or(cfg.MaxOutage, time.Minute)
+	if cfg.Retry.Backoff == nil {
+		cfg.Retry.Backoff = retry.Exponential(100*time.Millisecond, 5*time.Second)
+	}
 	return &Client{backend: backend, cfg: cfg, log: logs.Limited(cfg.Logger), jids: job.IDSource{Unique: true}}, nil
 }
 
@@ -150,14 +157,14 @@ func (c *Client) Attach(ctx context.Context, jid string) (*Run, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, err := c.backend.Lookup(ctx, jid)
-	if err != nil && len(record.Returns) == 0 {
+	record, err := job.IndexOf(ctx, c.backend, jid)
+	if err != nil && len(record.Returned) == 0 {
 		w.close()
 		return nil, fmt.Errorf("job %s: %w", jid, err)
 	}
 	w.request.Target = record.Job.Target
 	// A master that knows a job and expects nobody has left it to its syndics.
-	run := w.begin(job.Receipt{JID: jid, Minions: record.Minions, Syndics: len(record.Minions)+len(record.Returns) == 0})
+	run := w.begin(job.Receipt{JID: jid, Minions: record.Minions, Syndics: len(record.Minions)+len(record.Returned) == 0})
 	w.absorb(record)
 	return run, nil
 }

@@ -43,14 +43,15 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 	if err != nil {
 		return job.Return{}, err
 	}
-	for alive := time.Now(); ; {
+	for alive, outage := time.Now(), c.cfg.Retry.Loop(); ; {
 		wait, cancel := context.WithTimeout(ctx, c.cfg.Timeout)
 		e, err := sub.Next(wait)
 		if cancel(); errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			if err = c.checkMaster(ctx); err == nil {
 				alive = time.Now()
-			}
-			if time.Since(alive) < c.cfg.MaxOutage {
+				outage.Reset()
+				continue
+			} else if time.Since(alive) < c.cfg.MaxOutage && outage.Next(ctx, err) == nil {
 				continue
 			}
 		}
@@ -81,18 +82,15 @@ func (c *Client) wholeRunner(ctx context.Context, cmd job.Command, jid string, d
 	if !trimmed && !contains(data.Get("return"), event.Redacted) {
 		return result(cmd, jid, data)
 	}
-	for pause := 10 * time.Millisecond; ; pause *= 2 {
+	patient, cancel := context.WithTimeout(ctx, c.cfg.GatherTimeout)
+	defer cancel()
+	for loop := c.cfg.Retry.Loop(); ; {
 		if stored := c.storedRunner(ctx, jid); stored != nil {
 			return result(cmd, jid, stored)
 		} else if !trimmed {
 			return result(cmd, jid, data)
-		} else if pause > c.cfg.GatherTimeout/2 {
-			return job.Return{}, &UnknownError{JID: jid, Err: ErrTrimmed}
-		}
-		select {
-		case <-ctx.Done():
-			return job.Return{}, &UnknownError{JID: jid, Err: ctx.Err()}
-		case <-time.After(pause):
+		} else if loop.Next(patient, ErrTrimmed) != nil {
+			return job.Return{}, &UnknownError{JID: jid, Err: cmp.Or(ctx.Err(), ErrTrimmed)}
 		}
 	}
 }

@@ -46,7 +46,7 @@ type LocalConfig struct {
 	Nodegroups   target.Nodegroups
 	// ExternalAuth is the master's external_auth. It gives tokens their Permissions, which Salt leaves out.
 	ExternalAuth payload.Raw
-	// Client configures the client that [Open] returns. Its Logger is the default of the two above.
+	// Client configures the client that [Open] returns. Its Logger and Retry are the defaults of Transport and Events.
 	Client Config
 }
 
@@ -69,10 +69,10 @@ func Open(cfg LocalConfig) (*Client, error) {
 // command it needs the right to read the master's bus. All jobs share one connection to that.
 type Local struct {
 	cfg LocalConfig
-	// Logins and wheel functions can take seconds, so they have their own connections.
-	quick, slow *transport.RequestClient
-	bus         *event.Client
-	jobs        *store.DiskJobs
+	// Passwords and wheel functions can each take seconds, so they have their own connections.
+	quick, slow, logins *transport.RequestClient
+	bus                 *event.Client
+	jobs                *store.DiskJobs
 
 	mu  sync.Mutex
 	key *job.Credentials
@@ -83,16 +83,20 @@ func NewLocal(cfg LocalConfig) (*Local, error) {
 	cfg.Addr, cfg.CacheDir = cmp.Or(cfg.Addr, "127.0.0.1:4506"), cmp.Or(cfg.CacheDir, "/var/cache/salt/master")
 	cfg.Owner = cmp.Or(cfg.Owner, "root")
 	cfg.Transport.Logger, cfg.Events.Logger = cmp.Or(cfg.Transport.Logger, cfg.Client.Logger), cmp.Or(cfg.Events.Logger, cfg.Client.Logger)
+	if own := cfg.Events.Retry; own.Classify == nil && own.Backoff == nil && own.OnRetry == nil {
+		cfg.Events.Retry = cfg.Client.Retry
+	}
 	cfg.RequestTimeout = cmp.Or(cfg.RequestTimeout, time.Minute)
 	if cfg.Transport.Protocol == nil {
 		cfg.Transport.Protocol = zeromq.Protocol()
 	}
 	l := &Local{cfg: cfg}
-	var errs [4]error
+	var errs [5]error
 	l.quick, errs[0] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
 	l.slow, errs[1] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
 	l.bus, errs[2] = event.NewClient(cfg.Events)
 	l.jobs, errs[3] = store.NewDiskJobs(cfg.CacheDir, cfg.HashType)
+	l.logins, errs[4] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
 	if err := cmp.Or(errs[:]...); err != nil {
 		return nil, err
 	}
@@ -100,7 +104,9 @@ func NewLocal(cfg LocalConfig) (*Local, error) {
 }
 
 // Close ends the connections, and the runs that use them. It always returns nil.
-func (l *Local) Close() error { return errors.Join(l.quick.Close(), l.slow.Close(), l.bus.Close()) }
+func (l *Local) Close() error {
+	return errors.Join(l.quick.Close(), l.slow.Close(), l.logins.Close(), l.bus.Close())
+}
 
 // Subscribe implements [Backend].
 func (l *Local) Subscribe(ctx context.Context, globs ...string) (*event.Subscription, error) {
@@ -189,6 +195,9 @@ var errNoJID = retry.Mark(errors.New("the master answered without a jid (its log
 // replaces when it starts, so a refused key is read again.
 func operate[Q message.Request[R], R any](ctx context.Context, l *Local, via *transport.RequestClient, auth *job.Credentials, name string, build func(job.Credentials) Q) (reply R, err error) {
 	if auth != nil {
+		if auth.Token == "" && auth.Eauth != "" {
+			via = l.logins
+		}
 		return exchange(ctx, l, via, build(*auth))
 	}
 	for reread := false; ; reread = true {

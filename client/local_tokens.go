@@ -18,7 +18,7 @@ import (
 
 // Login implements [Backend].
 func (l *Local) Login(ctx context.Context, c job.Credentials) (eauth.Token, error) {
-	return l.askToken(ctx, l.slow, message.Login{Auth: c})
+	return l.askToken(ctx, l.logins, message.Login{Auth: c})
 }
 
 // Token implements [Backend].

@@ -26,8 +26,9 @@ type prober struct {
 	prefix    string               // of the probes' jids
 	lastSent  time.Time            // of the job or its latest probe
 	sent      int
-	awaySince time.Time // since when no probe has got through
-	refusal   error     // why the master will take none
+	awaySince time.Time   // since when no probe has got through
+	outage    *retry.Loop // paces the probes since then
+	refusal   error       // why the master will take none
 }
 
 func (w *watch) gatherTimeout() time.Duration {
@@ -102,13 +103,13 @@ func (w *watch) nextRound(ctx context.Context) (over bool, err error) {
 		whom = w.request.Target
 	}
 	if w.awaySince.IsZero() {
-		w.awaySince = time.Now()
+		w.awaySince, w.outage = time.Now(), w.c.cfg.Retry.Loop()
 	}
 	err = w.ask(ctx, whom)
 	if ctx.Err() != nil {
 		return true, context.Cause(ctx)
 	}
-	if err != nil && retry.Classify(err) != retry.Permanent {
+	if err != nil && w.c.cfg.Retry.Class(err) != retry.Permanent {
 		return w.waitForMaster(err)
 	}
 	w.refusal, w.heard = err, err != nil // a refused probe has no event
@@ -117,11 +118,13 @@ func (w *watch) nextRound(ctx context.Context) (over bool, err error) {
 }
 
 func (w *watch) waitForMaster(err error) (over bool, _ error) {
-	away := time.Since(w.awaySince)
-	if away < w.c.cfg.MaxOutage {
-		w.due = time.Now().Add(min(away+100*time.Millisecond, 5*time.Second, w.c.cfg.MaxOutage-away))
-		return false, nil
-	} else if !errors.Is(err, ErrUnreachable) {
+	if left := w.c.cfg.MaxOutage - time.Since(w.awaySince); left > 0 {
+		if pause, again := w.outage.Pause(err); again {
+			w.due = time.Now().Add(min(pause, left))
+			return false, nil
+		}
+	}
+	if !errors.Is(err, ErrUnreachable) {
 		err = fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	return true, err
@@ -141,8 +144,8 @@ func (w *watch) endRound(ctx context.Context) (over bool, err error) {
 	}
 	w.catchUp(ctx) // a bus can lose an event and show no gap
 	switch {
-	case w.awaiting == 0 && len(w.ids) > 0:
-		return false, nil
+	case w.awaiting == len(w.stored) && len(w.ids) > 0:
+		return w.awaiting > 0 && !time.Now().Before(w.syndicsBy), nil
 	case !w.heard:
 		return w.waitForMaster(errors.New("its events do not arrive"))
 	case time.Now().Before(w.syndicsBy):

@@ -4,18 +4,24 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // recovery is the part of a watch that reads from the job cache what the bus has lost or trimmed.
 type recovery struct {
-	trimmed  map[string]trimmedReturn
-	lookupAt time.Time     // zero unless something is trimmed
-	pause    time.Duration // keeps a large job's look-ups to a fraction of the time
+	trimmed map[string]trimmedReturn
+	// stored are the awaited minions whose returns are in the job cache. They are read one at a time, as the caller asks.
+	stored     []string
+	read       func(ctx context.Context, minion string) (job.Return, error)
+	unreadable map[string]error
+	lookupAt   time.Time     // zero unless something is trimmed
+	pause      time.Duration // keeps a large job's look-ups to a fraction of the time
 }
 
 type trimmedReturn struct {
@@ -53,14 +59,31 @@ func (w *watch) takeReturn(id string, e event.Event) {
 	}
 }
 
-func (w *watch) absorb(record job.Record) {
-	for _, r := range record.Returns {
-		if w.ids[r.Minion] != settled {
-			w.c.recovered.Add(1)
-			w.settle(returned(r))
-		}
+func (w *watch) absorb(index job.Index) {
+	w.expect(index.Minions)
+	w.expect(index.Returned)
+	w.read, w.stored = index.Read, slices.DeleteFunc(slices.Clone(index.Returned), func(id string) bool { return w.ids[id] == settled })
+}
+
+// readStored leaves a minion awaited if its return cannot be read, so that the next look tries again.
+func (w *watch) readStored(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, w.c.cfg.MaxOutage)
+	defer cancel()
+	id := w.stored[0]
+	r, err := w.read(ctx, id)
+	if w.stored = w.stored[1:]; len(w.stored) == 0 {
+		w.read = nil // it may hold the whole record
 	}
-	w.expect(record.Minions)
+	if err == nil {
+		w.c.recovered.Add(1)
+		w.settle(returned(r))
+		return
+	}
+	w.c.log.WarnContext(ctx, "cannot read a return from the job cache", "jid", w.request.JID, "minion", id, "error", err)
+	if w.unreadable == nil {
+		w.unreadable = map[string]error{}
+	}
+	w.unreadable[id] = err
 }
 
 // catchUp reads the job cache. Salt fires a return before it stores it, so a trimmed one may take several tries.
@@ -68,15 +91,17 @@ func (w *watch) catchUp(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, w.c.cfg.MaxOutage)
 	defer cancel()
 	began := time.Now()
-	record, err := w.c.backend.Lookup(ctx, w.request.JID)
+	index, err := job.IndexOf(ctx, w.c.backend, w.request.JID)
 	if err != nil {
 		w.c.log.WarnContext(ctx, "cannot read the job cache", "jid", w.request.JID, "error", err)
 	}
-	w.absorb(record)
-	hopeless := errors.Is(err, job.ErrDenied) || errors.Is(err, ErrTrimmed)
-	for _, t := range w.trimmed {
-		if hopeless || time.Since(t.at) > w.c.cfg.GatherTimeout {
+	w.absorb(index)
+	hopeless := errors.Is(err, job.ErrDenied) || errors.Is(err, ErrTrimmed) || err != nil && !errors.Is(err, job.ErrNotFound) && w.c.cfg.Retry.Class(err) == retry.Permanent
+	for id, t := range w.trimmed {
+		_, stored := slices.BinarySearch(w.stored, id)
+		if (!stored || w.unreadable[id] != nil) && (hopeless || time.Since(t.at) > w.c.cfg.GatherTimeout) {
 			w.settle(t.outcome())
+			w.stored = slices.DeleteFunc(w.stored, func(other string) bool { return other == id })
 		}
 	}
 	w.pause, w.lookupAt = 20*time.Millisecond+3*time.Since(began), time.Time{}

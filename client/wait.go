@@ -18,6 +18,7 @@ import (
 // It also waits for a key that is not accepted yet, and for a master that is away.
 func (c *Client) WaitFor(ctx context.Context, ids ...string) error {
 	waiting := slices.Clone(ids)
+	loop := c.cfg.Retry.Loop()
 	for window := time.Second; len(waiting) > 0; window = min(window*3/2, c.cfg.Timeout+c.cfg.GatherTimeout) {
 		answered, err := c.ping(ctx, waiting, window)
 		waiting = slices.DeleteFunc(slices.Clone(waiting), func(id string) bool { return answered[id] })
@@ -25,34 +26,33 @@ func (c *Client) WaitFor(ctx context.Context, ids ...string) error {
 		case len(waiting) == 0:
 		case ctx.Err() != nil:
 			return fmt.Errorf("wait for %q (is it running, and its key neither pending nor denied?): %w", waiting, errors.Join(context.Cause(ctx), err))
-		case err != nil && !mayPass(err):
-			return fmt.Errorf("wait for %q with test.ping: %w", waiting, err)
+		case errors.Is(err, job.ErrNoMatch):
+			err = retry.Mark(err, retry.Transient)
+			fallthrough
+		case err != nil:
+			if err := loop.Next(ctx, err); err != nil {
+				return fmt.Errorf("wait for %q with test.ping: %w", waiting, errors.Join(context.Cause(ctx), err))
+			}
 		}
 	}
 	return nil
 }
 
-func mayPass(err error) bool {
-	return errors.Is(err, job.ErrNoMatch) || retry.Classify(err) != retry.Permanent
-}
-
-// ping takes the whole window, unless all answer or the master refuses for good.
+// ping takes the whole window, unless all answer or the publish fails.
 func (c *Client) ping(ctx context.Context, ids []string, window time.Duration) (answered map[string]bool, err error) {
 	// The longer Timeout spares the probes, which a minion that missed the ping need not answer.
 	run, err := c.Start(ctx, job.Request{Target: target.List(ids...), Fun: "test.ping", Timeout: 2 * window})
-	if err != nil && !mayPass(err) {
+	if err != nil {
 		return nil, err
 	}
 	round, cancel := context.WithTimeout(ctx, window)
 	defer cancel()
 	answered = map[string]bool{}
-	if err == nil {
-		for r, cut := range Results[payload.Raw](round, run) {
-			if cut == nil {
-				answered[r.Minion] = r.Return.Value != nil
-			} else if round.Err() == nil {
-				err = cut
-			}
+	for r, cut := range Results[payload.Raw](round, run) {
+		if cut == nil {
+			answered[r.Minion] = r.Return.Value != nil
+		} else if round.Err() == nil {
+			err = cut
 		}
 	}
 	if slices.ContainsFunc(ids, func(id string) bool { return !answered[id] }) {

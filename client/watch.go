@@ -138,17 +138,23 @@ func (w *watch) with(s standing) []string {
 
 func (w *watch) follow(ctx context.Context, yield func(outcome) bool) error {
 	var err error
-	for over := false; ; {
+	for over, finished := false, false; ; {
 		for _, o := range w.ready {
 			if !yield(o) {
 				return nil
 			}
 		}
-		if w.ready = nil; over {
+		switch w.ready = nil; {
+		case finished:
 			return err
-		}
-		if over, err = w.step(ctx); over {
-			err = w.finish(err)
+		case len(w.stored) > 0 && ctx.Err() == nil:
+			w.readStored(ctx)
+		case len(w.stored) > 0:
+			w.stored, over, err = nil, true, context.Cause(ctx)
+		case over:
+			finished, err = true, w.finish(err)
+		default:
+			over, err = w.step(ctx)
 		}
 	}
 }
@@ -214,6 +220,8 @@ func (w *watch) finish(cause error) error {
 	for _, id := range w.with(awaited) {
 		if t, ok := w.trimmed[id]; ok {
 			w.settle(t.outcome())
+		} else if err := w.unreadable[id]; err != nil {
+			w.settle(absent(id, fmt.Errorf("%w in a form that can be read: %w", ErrSilent, err)))
 		} else {
 			w.settle(absent(id, why))
 		}

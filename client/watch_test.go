@@ -9,11 +9,14 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/cenkalti/backoff/v4"
+
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
 	ct "github.com/saltwire/saltwire/internal/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // script is a master that does only what a test tells it to. Its job cache stays empty.
@@ -117,7 +120,8 @@ func TestWhenARunEnds(t *testing.T) {
 				if r.JID = "J"; c.target != "" {
 					r.Target.Expr = c.target
 				}
-				run := ct.Must(ct.Must(client.New(s, client.Config{})).Start(t.Context(), r))
+				steady := retry.Policy{Backoff: func() backoff.BackOff { return backoff.NewConstantBackOff(5 * time.Second) }}
+				run := ct.Must(ct.Must(client.New(s, client.Config{Retry: steady})).Start(t.Context(), r))
 				for _, cue := range c.cues {
 					s.fire(time.Duration(cue.second)*time.Second, cue.tag, cue.data)
 				}

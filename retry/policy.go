@@ -59,16 +59,9 @@ func (l *Loop) Next(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return interrupted(ctx, err)
 	}
-	class := l.policy.Class(err)
-	if class == Permanent {
+	pause, again := l.Pause(err)
+	if !again {
 		return err
-	}
-	pause := l.pause(class)
-	if pause == backoff.Stop {
-		return err
-	}
-	if l.policy.OnRetry != nil {
-		l.policy.OnRetry(err, class, pause)
 	}
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
@@ -78,6 +71,21 @@ func (l *Loop) Next(ctx context.Context, err error) error {
 	case <-ctx.Done():
 		return interrupted(ctx, err)
 	}
+}
+
+// Pause is [Loop.Next] for a caller that has other work meanwhile. It returns how long to wait, and whether to try again at all.
+func (l *Loop) Pause(err error) (pause time.Duration, again bool) {
+	class := l.policy.Class(err)
+	if class == Permanent {
+		return 0, false
+	}
+	if pause = l.pause(class); pause == backoff.Stop {
+		return 0, false
+	}
+	if l.policy.OnRetry != nil {
+		l.policy.OnRetry(err, class, pause)
+	}
+	return pause, true
 }
 
 func (l *Loop) pause(class Class) time.Duration {

@@ -1,8 +1,11 @@
 package saltapi
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/netip"
 	"net/url"
@@ -50,7 +53,7 @@ type call struct {
 	session *session
 	status  int
 	notes   map[string][]string // by header
-	results []payload.Raw       // of the commands so far
+	results []document          // of the commands so far
 }
 
 func (c *call) token() string {
@@ -82,6 +85,18 @@ func (c *call) note(header string, names ...string) {
 }
 
 func (c *call) write(status int, contentType string, body []byte) {
+	c.w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	c.begin(status, contentType)
+	_, _ = c.Write(body) // nobody is left to tell
+}
+
+// Write sends a part of the answer. A large one gets a second more for each 64 KiB.
+func (c *call) Write(part []byte) (int, error) {
+	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(ioTimeout + time.Duration(len(part)>>16)*time.Second))
+	return c.w.Write(part)
+}
+
+func (c *call) begin(status int, contentType string) {
 	header := c.w.Header()
 	for name, all := range c.notes {
 		var list strings.Builder
@@ -95,32 +110,46 @@ func (c *call) write(status int, contentType string, body []byte) {
 		header.Set(name+"-Count", strconv.Itoa(len(all)))
 	}
 	header.Set("Content-Type", contentType)
-	header.Set("Content-Length", strconv.Itoa(len(body)))
 	c.status = status
-	// Large answers get a second more for each 64 KiB.
-	_ = http.NewResponseController(c.w).SetWriteDeadline(time.Now().Add(ioTimeout + time.Duration(len(body)>>16)*time.Second))
 	c.w.WriteHeader(status)
-	_, _ = c.w.Write(body) // nobody is left to tell
 }
 
-func (c *call) answer(status int, value payload.Raw) error {
+func (c *call) answer(status int, d document) error {
 	contentType, err := c.accepted()
 	if err != nil {
 		return err
 	}
-	encode := value.MarshalJSON
-	if contentType != typeJSON {
-		encode = func() ([]byte, error) { return encodeYAML(value) }
-	}
-	body, err := encode()
-	if err == nil {
-		c.write(status, contentType, body)
-	}
-	return err
+	return c.send(status, contentType, d)
 }
 
-func (c *call) answerReturn(value payload.Raw) error {
-	return c.answer(http.StatusOK, new(payload.Builder).Raw("return", value).Build())
+// send encodes a large answer as it leaves. If that breaks off, so does the connection, so that no caller takes a part for the whole.
+func (c *call) send(status int, contentType string, d document) error {
+	encode := func(w io.Writer) error {
+		p := pieces{write: func(text []byte) error { _, err := w.Write(text); return err }}
+		if contentType == typeJSON {
+			p.json(d)
+		} else {
+			p.yaml(d, nil)
+		}
+		return p.err
+	}
+	if d.size() <= 4*pieceBytes {
+		var body bytes.Buffer
+		err := encode(&body)
+		if err == nil {
+			c.write(status, contentType, body.Bytes())
+		}
+		return err
+	}
+	c.begin(status, contentType)
+	if w := bufio.NewWriterSize(c, pieceBytes); encode(w) != nil || w.Flush() != nil {
+		panic(http.ErrAbortHandler)
+	}
+	return nil
+}
+
+func (c *call) answerReturn(d document) error {
+	return c.answer(http.StatusOK, mapOf().with("return", d))
 }
 
 type statusError struct {
@@ -168,20 +197,19 @@ func (c *call) fail(err error) {
 	} else if reason == reasonUnreachable { // the cause names our sockets
 		text = client.ErrUnreachable.Error()
 	}
-	body := new(payload.Builder).Int("status", int64(status)).Text("return", text).Text("reason", reason)
+	body := mapOf().with("status", valueOf(payload.AppendInt(nil, int64(status)))).with("return", textOf(text)).with("reason", textOf(reason))
 	if unknown, ok := errors.AsType[*client.UnknownError](err); ok {
-		body.Text("jid", unknown.JID)
+		body = body.with("jid", textOf(unknown.JID))
 	} else if jids := c.notes[HeaderJID]; reason == reasonUnknown && len(jids) > 0 {
-		body.Text("jid", jids[len(jids)-1])
+		body = body.with("jid", textOf(jids[len(jids)-1]))
 	}
 	if silent := c.notes[HeaderSilent]; silent != nil {
-		body.Raw("silent", payload.Texts(silent))
+		body = body.with("silent", valueOf(payload.Texts(silent)))
 	}
 	if len(c.results) > 0 {
-		body.Raw("completed", payload.List(c.results...))
+		body = body.with("completed", listOf(c.results...))
 	} else if status == http.StatusTooManyRequests || reason == reasonUnreachable {
 		c.w.Header().Set("Retry-After", "1")
 	}
-	encoded, _ := body.Build().MarshalJSON() // it is well-formed
-	c.write(status, typeJSON, encoded)
+	_ = c.send(status, typeJSON, body) // it is well-formed
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/job"
@@ -24,8 +23,21 @@ func (h *Handler) execute(c *call, kind string, list ...payload.Raw) error {
 			return err
 		}
 	}
+	tokens := map[job.Credentials]*job.Credentials{}
 	for _, cmd := range commands {
 		var err error
+		// A password is checked once, as a login, so that its callers wait where they hold up no command.
+		if password := *cmp.Or(cmd.request.Auth, cmd.call.Auth); password.Token == "" {
+			if tokens[password] == nil {
+				token, err := h.logIn(c, password)
+				if err != nil {
+					return err
+				}
+				defer func() { _ = h.backend.Logout(context.WithoutCancel(c.ctx), token.Value) }() // else it expires unused
+				tokens[password] = &job.Credentials{Token: token.Value, User: token.User}
+			}
+			cmd.request.Auth, cmd.call.Auth = tokens[password], tokens[password]
+		}
 		switch cmd.client {
 		case "local_async":
 			err = h.publish(c, cmd)
@@ -58,11 +70,11 @@ func (h *Handler) publish(c *call, cmd command) error {
 		c.note(HeaderMissing, receipt.Missing...)
 	}
 	if errors.Is(err, job.ErrNoMatch) {
-		c.results = append(c.results, emptyMap())
+		c.results = append(c.results, mapOf())
 	} else if err != nil {
 		return err
 	} else {
-		c.results = append(c.results, new(payload.Builder).Text("jid", receipt.JID).Raw("minions", payload.Texts(receipt.Minions)).Build())
+		c.results = append(c.results, mapOf().with("jid", textOf(receipt.JID)).with("minions", valueOf(payload.Texts(receipt.Minions))))
 	}
 	return nil
 }
@@ -83,31 +95,28 @@ func (h *Handler) gather(c *call, cmd command) error {
 	run, err := h.start(c.ctx, cmd)
 	if errors.Is(err, job.ErrNoMatch) {
 		if !spread {
-			c.results = append(c.results, emptyMap())
+			c.results = append(c.results, mapOf())
 		}
 		return nil
 	} else if err != nil {
 		return err
 	}
 	c.noteReceipt(run.Receipt)
-	var results []client.Result[payload.Raw]
+	all, anyReturned := mapOf(), false
 	for r, last := range client.Results[payload.Raw](c.ctx, run) {
 		if err = last; err == nil {
-			results = append(results, r)
+			all, anyReturned = all.with(r.Minion, describeResult(r, cmd.fullReturn)), anyReturned || r.Value != nil
 			c.noteOutcome(r)
 		}
 	}
-	if !slices.ContainsFunc(results, func(r client.Result[payload.Raw]) bool { return r.Value != nil }) {
+	if !anyReturned {
 		return cmp.Or(err, fmt.Errorf("no minion returned in time: %w", &client.UnknownError{JID: run.JID, Err: client.ErrSilent}))
+	} else if !spread {
+		c.results = append(c.results, all)
+		return err
 	}
-	var all payload.Builder
-	for _, r := range results {
-		if all.Raw(r.Minion, describeResult(r, cmd.fullReturn)); spread {
-			c.results = append(c.results, all.Build())
-		}
-	}
-	if !spread {
-		c.results = append(c.results, all.Build())
+	for i, id := range all.keys {
+		c.results = append(c.results, mapOf().with(id, all.items[i]))
 	}
 	return err
 }
@@ -126,13 +135,13 @@ func (c *call) noteOutcome(r client.Result[payload.Raw]) {
 	}
 }
 
-func describeResult(r client.Result[payload.Raw], full bool) payload.Raw {
+func describeResult(r client.Result[payload.Raw], full bool) document {
 	ret := r.Return
 	if ret.Value == nil {
 		ret = job.Return{Value: payload.Text(noReturn), Out: "no_return", Retcode: 1}
 	}
 	if !full {
-		return ret.Value
+		return valueOf(ret.Value)
 	}
 	entry := new(payload.Builder).Raw("ret", ret.Value)
 	if ret.Out != "" {
@@ -141,11 +150,11 @@ func describeResult(r client.Result[payload.Raw], full bool) payload.Raw {
 	if entry.Int("retcode", int64(ret.Retcode)); ret.JID != "" {
 		entry.Text("jid", ret.JID)
 	}
-	return entry.Build()
+	return valueOf(entry.Build())
 }
 
-func started(tag, jid string) payload.Raw {
-	return new(payload.Builder).Text("tag", tag+jid).Text("jid", jid).Build()
+func started(tag, jid string) document {
+	return mapOf().with("tag", textOf(tag+jid)).with("jid", textOf(jid))
 }
 
 // noteCommand lets a function's own failure pass, which Salt reports in a successful answer.
@@ -174,10 +183,11 @@ func (h *Handler) runner(c *call, cmd command) error {
 	if err := c.noteCommand(r, err); err != nil {
 		return err
 	}
+	item := valueOf(r.Value)
 	if cmd.fullReturn {
-		r.Value = new(payload.Builder).Raw("data", r.Raw).Text("tag", "salt/run/"+r.JID+"/ret").Build()
+		item = mapOf().with("data", valueOf(r.Raw)).with("tag", textOf("salt/run/"+r.JID+"/ret"))
 	}
-	c.results = append(c.results, r.Value)
+	c.results = append(c.results, item)
 	return nil
 }
 
@@ -187,7 +197,7 @@ func (h *Handler) wheel(c *call, cmd command) error {
 	if err := c.noteCommand(r, err); err != nil {
 		return err
 	}
-	item := new(payload.Builder).Text("tag", "salt/wheel/"+r.JID).Raw("data", r.Raw).Build()
+	item := mapOf().with("tag", textOf("salt/wheel/"+r.JID)).with("data", valueOf(r.Raw))
 	if cmd.client == "wheel_async" {
 		item = started("salt/wheel/", r.JID)
 	}

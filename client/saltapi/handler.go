@@ -12,6 +12,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/gate"
+	"github.com/saltwire/saltwire/internal/guess"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
@@ -29,6 +30,7 @@ type Handler struct {
 	log      *slog.Logger
 	mux      *http.ServeMux
 	sessions sessions
+	guesses  *guess.Limiter
 
 	members, strangers, streams gate.Gate
 	yaml                        gate.Gate // aliases can make a small body large
@@ -73,7 +75,7 @@ func NewHandler(backend client.Backend, cfg Config) (*Handler, error) {
 		return nil, err
 	}
 	h := &Handler{
-		cfg: cfg, backend: backend, client: c, log: logs.Limited(cfg.Logger), mux: http.NewServeMux(),
+		cfg: cfg, backend: backend, client: c, log: logs.Limited(cfg.Logger), mux: http.NewServeMux(), guesses: guess.New(),
 		members: make(gate.Gate, cfg.MaxCalls), strangers: make(gate.Gate, cfg.MaxCalls), streams: make(gate.Gate, cfg.MaxStreams), yaml: make(gate.Gate, 1),
 	}
 	routes, err := h.routes()

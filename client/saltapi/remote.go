@@ -44,7 +44,8 @@ type RemoteConfig struct {
 	// TLS and Dial configure the connections.
 	TLS  *tls.Config
 	Dial func(ctx context.Context, network, addr string) (net.Conn, error)
-	// MaxRequests bounds the requests that are under way at once; more wait their turn. The default is 32.
+	// MaxRequests bounds the requests that are under way at once; more wait their turn.
+	// Logins have as many places of their own, and so have runners and wheel functions. The default is 32.
 	MaxRequests int
 	// RequestTimeout bounds each request but those for runners. The default is a minute.
 	RequestTimeout time.Duration
@@ -64,8 +65,9 @@ type Remote struct {
 	cfg       RemoteConfig
 	log       *slog.Logger
 	transport *http.Transport
-	requests  gate.Gate
-	bus       *event.Bus
+	// Logins and the master's functions can take long, so each kind has its own places.
+	requests, logins, functions gate.Gate
+	bus                         *event.Bus
 
 	life  context.Context
 	end   context.CancelFunc
@@ -92,7 +94,8 @@ func NewRemote(cfg RemoteConfig) (*Remote, error) {
 	}
 	r := &Remote{
 		cfg: cfg, log: logs.Limited(cfg.Logger), bus: event.NewBus(event.BusConfig{}),
-		requests: make(gate.Gate, cfg.MaxRequests), loggingIn: make(gate.Gate, 1), connecting: make(gate.Gate, 1),
+		requests: make(gate.Gate, cfg.MaxRequests), logins: make(gate.Gate, cfg.MaxRequests), functions: make(gate.Gate, cfg.MaxRequests),
+		loggingIn: make(gate.Gate, 1), connecting: make(gate.Gate, 1),
 		// A bare Transport follows no redirect, which would take the token elsewhere. CherryPy closes
 		// a connection after ten idle seconds, and a request that meets that has an unknown outcome.
 		transport: &http.Transport{
@@ -188,10 +191,19 @@ func (r *Remote) do(ctx context.Context, method, path, token string, value paylo
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.life, cancel)()
-	if err := r.requests.Enter(ctx); err != nil {
+	places := r.requests
+	if path == "/login" {
+		places = r.logins
+	}
+	for command := range value.Items() {
+		if kind := word(command, "client"); kind == "runner" || kind == "wheel" {
+			places = r.functions
+		}
+	}
+	if err := places.Enter(ctx); err != nil {
 		return answer{}, err
 	}
-	defer r.requests.Leave()
+	defer places.Leave()
 	response, err := r.send(ctx, method, path, token, body)
 	if err != nil {
 		return answer{}, err

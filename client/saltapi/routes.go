@@ -21,7 +21,7 @@ const hookTag = "salt/netapi/hook"
 func (c *call) pathValue(name string) string { return strings.TrimSuffix(c.r.PathValue(name), "/") }
 
 func (h *Handler) welcome(c *call) error {
-	return c.answer(http.StatusOK, new(payload.Builder).Text("return", "Welcome").Raw("clients", payload.Texts(Clients())).Build())
+	return c.answer(http.StatusOK, mapOf().with("return", textOf("Welcome")).with("clients", valueOf(payload.Texts(Clients()))))
 }
 
 func (h *Handler) executeBody(c *call, kind string) error {
@@ -36,19 +36,18 @@ func (h *Handler) run(c *call) error {
 	if err := h.executeBody(c, ""); err != nil {
 		return err
 	}
-	return c.answerReturn(payload.List(c.results...))
+	return c.answerReturn(listOf(c.results...))
 }
 
 func (h *Handler) startJobs(c *call) error {
 	if err := h.executeBody(c, "local_async"); err != nil {
 		return err
 	}
-	var links []payload.Raw
+	var links []document
 	for _, jid := range c.notes[HeaderJID] {
-		links = append(links, new(payload.Builder).Text("href", "/jobs/"+jid).Build())
+		links = append(links, mapOf().with("href", textOf("/jobs/"+jid)))
 	}
-	return c.answer(http.StatusAccepted, new(payload.Builder).Raw("return", payload.List(c.results...)).
-		Raw("_links", new(payload.Builder).Raw("jobs", payload.List(links...)).Build()).Build())
+	return c.answer(http.StatusAccepted, mapOf().with("return", listOf(c.results...)).with("_links", mapOf().with("jobs", listOf(links...))))
 }
 
 func (h *Handler) minions(c *call) error {
@@ -59,7 +58,7 @@ func (h *Handler) minions(c *call) error {
 	if err := h.execute(c, "local", fields); err != nil {
 		return err
 	}
-	return c.answerReturn(payload.List(c.results...))
+	return c.answerReturn(listOf(c.results...))
 }
 
 // ask runs a runner or wheel function whose failure is the route's.
@@ -68,10 +67,11 @@ func (h *Handler) ask(c *call, kind string, fields *payload.Builder) (payload.Ra
 	if err := h.execute(c, kind, command); err != nil {
 		return nil, err
 	}
-	value := c.results[0]
-	if c.results = nil; kind == "wheel" {
-		value = value.Get("data").Get("return")
+	value := c.results[0].value
+	if kind == "wheel" {
+		value = c.results[0].whole().Get("data").Get("return")
 	}
+	c.results = nil
 	if c.notes[HeaderFailed] != nil {
 		return nil, &job.CommandError{Fun: word(command, "fun"), Value: value}
 	}
@@ -85,25 +85,24 @@ func (h *Handler) jobs(c *call) error {
 		if err != nil {
 			return err
 		}
-		return c.answerReturn(payload.List(all))
+		return c.answerReturn(listOf(valueOf(all)))
 	}
 	info, err := h.ask(c, "runner", new(payload.Builder).Text("fun", "jobs.list_job").Text("jid", jid))
 	if err != nil {
 		return err
 	}
-	var values payload.Builder
-	returned := map[string]bool{}
+	values, returned := mapOf(), map[string]bool{}
 	for key, result := range info.Get("Result").Fields() {
 		id, _ := key.Text()
 		returned[id] = true
-		values.Raw(id, result.Get("return"))
+		values = values.with(id, valueOf(result.Get("return")))
 	}
 	for _, id := range info.Get("Minions").Strings() {
 		if !returned[id] {
 			c.note(HeaderSilent, id)
 		}
 	}
-	return c.answer(http.StatusOK, new(payload.Builder).Raw("info", payload.List(info)).Raw("return", payload.List(values.Build())).Build())
+	return c.answer(http.StatusOK, mapOf().with("info", listOf(valueOf(info))).with("return", listOf(values)))
 }
 
 func (h *Handler) keys(c *call) error {
@@ -115,7 +114,7 @@ func (h *Handler) keys(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answerReturn(value)
+	return c.answerReturn(valueOf(value))
 }
 
 func (h *Handler) generateKey(c *call) error {
@@ -182,7 +181,7 @@ func (h *Handler) hook(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(http.StatusOK, new(payload.Builder).Bool("success", true).Build())
+	return c.answer(http.StatusOK, valueOf(new(payload.Builder).Bool("success", true).Build()))
 }
 
 func (h *Handler) stats(c *call) error {
@@ -190,5 +189,5 @@ func (h *Handler) stats(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(http.StatusOK, stats)
+	return c.answer(http.StatusOK, valueOf(stats))
 }

@@ -103,7 +103,7 @@ func (h *Handler) password(c *call, fields payload.Raw) (*job.Credentials, error
 
 func (h *Handler) loginPrompt(c *call) error {
 	c.w.Header().Set("WWW-Authenticate", "Session")
-	return c.answer(http.StatusOK, new(payload.Builder).Raw("status", nil).Text("return", "Please log in").Build())
+	return c.answer(http.StatusOK, mapOf().with("status", document{}).with("return", textOf("Please log in")))
 }
 
 func (h *Handler) mintToken(c *call) (eauth.Token, error) {
@@ -117,7 +117,16 @@ func (h *Handler) mintToken(c *call) (eauth.Token, error) {
 	if err != nil {
 		return eauth.Token{}, err
 	}
-	return h.backend.Login(c.ctx, *auth)
+	return h.logIn(c, *auth)
+}
+
+// logIn slows guessing down here, where the caller's address is known.
+func (h *Handler) logIn(c *call, password job.Credentials) (token eauth.Token, err error) {
+	err = h.guesses.Check(c.ctx, password, c.r.RemoteAddr, func() (err error) {
+		token, err = h.backend.Login(eauth.WithAddress(c.ctx, c.r.RemoteAddr), password)
+		return err
+	})
+	return token, err
 }
 
 func describeToken(value, nameField string, t eauth.Token) *payload.Builder {
@@ -141,7 +150,7 @@ func (h *Handler) login(c *call) error {
 	if !permissions.Truthy() {
 		permissions = emptyMap()
 	}
-	return c.answerReturn(payload.List(describeToken(id, "user", token).Raw("perms", permissions).Build()))
+	return c.answerReturn(listOf(valueOf(describeToken(id, "user", token).Raw("perms", permissions).Build())))
 }
 
 func (h *Handler) setCookie(c *call, id string, seconds int) {
@@ -156,7 +165,7 @@ func (h *Handler) logout(c *call) error {
 	if err := h.backend.Logout(c.ctx, c.session.token.Value); err != nil {
 		h.log.WarnContext(c.ctx, "a session has ended, but the master keeps its token", "user", c.session.token.User, "error", err)
 	}
-	return c.answerReturn(payload.Text("Your token has been cleared"))
+	return c.answerReturn(textOf("Your token has been cleared"))
 }
 
 func (h *Handler) token(c *call) error {
@@ -164,5 +173,5 @@ func (h *Handler) token(c *call) error {
 	if err != nil {
 		return err
 	}
-	return c.answer(http.StatusOK, payload.List(describeToken(token.Value, "name", token).Build()))
+	return c.answer(http.StatusOK, listOf(valueOf(describeToken(token.Value, "name", token).Build())))
 }

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/client"
@@ -137,6 +139,9 @@ func answer(ctx context.Context, c *channel.Client, i int, load payload.Raw) {
 			size, _ := arg.Int()
 			value = blob(int(size))
 		}
+		if held := int64(len(value)); answering.Acquire(ctx, held) == nil {
+			defer answering.Release(held)
+		}
 	}
 	fields := new(payload.Builder).Grow(len(value)+200).Raw("jid", load.Get("jid")).Raw("fun", load.Get("fun")).Raw("fun_args", load.Get("arg")).
 		Raw("return", value).Int("retcode", 0).Bool("success", true).Build()
@@ -145,6 +150,9 @@ func answer(ctx context.Context, c *channel.Client, i int, load payload.Raw) {
 		return err
 	})
 }
+
+// answering keeps the load within its own host's memory. It lets 300 returns of 5 MiB be under way at once.
+var answering = semaphore.NewWeighted(1500 << 20)
 
 var blobs sync.Map
 

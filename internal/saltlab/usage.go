@@ -17,7 +17,9 @@ type Usage struct {
 	// CPU is user and system time, with that of ended children, in steps of 10 ms for each process.
 	CPU time.Duration
 	// Memory is the proportional set size in bytes, which counts a shared page once.
-	Memory    int64
+	Memory int64
+	// Peak is the most that its largest process has had resident.
+	Peak      int64
 	Processes int
 }
 
@@ -28,7 +30,8 @@ func (n *Node) Usage() Usage {
 	if n.group != nil {
 		for pid, cpu := range groupMembers(n.group.id()) {
 			u.CPU += cpu
-			u.Memory += proportionalSize(pid)
+			u.Memory += procSize(pid, "smaps_rollup", "Pss")
+			u.Peak = max(u.Peak, procSize(pid, "status", "VmHWM"))
 			u.Processes++
 		}
 	}
@@ -71,9 +74,12 @@ func groupMembers(id int) map[string]time.Duration {
 	return members
 }
 
-func proportionalSize(pid string) int64 {
-	rollup, _ := os.ReadFile("/proc/" + pid + "/smaps_rollup")
-	_, rest, _ := strings.Cut(string(rollup), "\nPss:")
+// PeakMemory returns the most bytes that a running process has had resident.
+func PeakMemory(pid int) int64 { return procSize(strconv.Itoa(pid), "status", "VmHWM") }
+
+func procSize(pid, file, field string) int64 {
+	text, _ := os.ReadFile("/proc/" + pid + "/" + file)
+	_, rest, _ := strings.Cut(string(text), "\n"+field+":")
 	number, _, _ := strings.Cut(strings.TrimSpace(rest), " ")
 	kib, _ := strconv.ParseInt(number, 10, 64)
 	return kib << 10

@@ -76,7 +76,7 @@ type Security struct {
 	InsecureUnsignedPublishes bool
 }
 
-// Hooks are optional, and should be quick.
+// Hooks are optional. One that stalls or panics holds up no job; its context ends after 30 s.
 type Hooks struct {
 	// OnJob is told of each job from above, with the error if the lower master did not take it.
 	OnJob func(context.Context, job.Job, error)

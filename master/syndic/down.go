@@ -7,6 +7,7 @@ import (
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/channel/message"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -15,6 +16,9 @@ import (
 
 // orderLife is how long a job waits for the lower master. Later, whoever asked has given up on it.
 const orderLife = time.Minute
+
+// hookWait is how long the next job waits for the hook.
+const hookWait = 100 * time.Millisecond
 
 var errBacklog = errors.New("the backlog is full")
 
@@ -83,6 +87,14 @@ func (s *Syndic) report(ctx context.Context, j job.Job, err error) {
 		s.lose(ctx, "job", 1, err, "jid", j.JID)
 	}
 	if s.cfg.Hooks.OnJob != nil {
-		s.cfg.Hooks.OnJob(ctx, j, err)
+		done, busy := guest.Go(ctx, s.hooks, func(ctx context.Context) { s.cfg.Hooks.OnJob(ctx, j, err) })
+		if busy != nil {
+			s.log.WarnContext(ctx, "the hook OnJob was not told of a job", "jid", j.JID, "error", busy)
+			return
+		}
+		select { // a quick hook hears of the jobs in order
+		case <-done:
+		case <-time.After(hookWait):
+		}
 	}
 }

@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // One request carries what has queued up while the last was under way, up to these bounds.
@@ -17,12 +20,17 @@ const (
 	batchItems = 256
 )
 
+// cacheWait bounds the reading of one return from the lower master's job cache.
+const cacheWait = 30 * time.Second
+
+var errNotStored = errors.New("the lower master's job cache lacks it")
+
 // sender empties the backlog of one upper master, in order.
 type sender struct {
 	*Syndic
 	upper int
-	// cached is the last job that was read from the lower master's cache.
-	cached job.Record
+	// cached is the last job that was looked up in the lower master's cache.
+	cached job.Index
 }
 
 // run goes on after ctx has ended for as long as the master takes what is left.
@@ -41,7 +49,7 @@ func (s *sender) run(ctx, sending context.Context) {
 			s.lose(ctx, "batch", len(batch), err, "master", s.links[s.upper].Addr())
 		}
 		if backlog.remove(len(batch)); len(batch) == len(waiting) {
-			s.cached = job.Record{}
+			s.cached = job.Index{}
 		}
 	}
 }
@@ -53,7 +61,9 @@ func (s *sender) batch(ctx context.Context, waiting []item) (batch []item) {
 		if (it.tag == "") != (waiting[0].tag == "") {
 			break
 		}
-		if it.data == nil || it.trimmed {
+		if size > batchBytes/2 && (it.data == nil || it.trimmed) { // it might be read in vain
+			break
+		} else if it.data == nil || it.trimmed {
 			it.data = s.fromCache(ctx, it)
 		}
 		if size += it.size(); size > batchBytes && len(batch) > 0 {
@@ -65,20 +75,29 @@ func (s *sender) batch(ctx context.Context, waiting []item) (batch []item) {
 }
 
 func (s *sender) fromCache(ctx context.Context, it item) payload.Raw {
-	find := func() int {
-		return slices.IndexFunc(s.cached.Returns, func(r job.Return) bool { return r.Minion == it.minion && r.JID == it.jid })
-	}
-	err := errors.New("the lower master's job cache lacks it")
-	if find() < 0 {
-		var lookupErr error
-		s.cached, lookupErr = s.lower.Lookup(ctx, it.jid)
-		err = errors.Join(err, lookupErr)
-	}
-	switch i := find(); {
-	case i >= 0 && it.trimmed:
-		return new(payload.Builder).Copy(it.data, "return").Raw("return", s.cached.Returns[i].Value).Build()
-	case i >= 0:
-		return cachedLoad(s.cached.Job, s.cached.Returns[i])
+	var r job.Return
+	// The cache may fail for a while, and Salt fires a return before it stores it.
+	patient, cancel := context.WithTimeout(ctx, cacheWait)
+	defer cancel()
+	err := retry.DoIdempotent(patient, s.cfg.Retry, func(ctx context.Context) (err error) {
+		if _, listed := slices.BinarySearch(s.cached.Returned, it.minion); !listed || s.cached.Job.JID != it.jid {
+			s.cached, err = job.IndexOf(ctx, s.lower, it.jid)
+			s.cached.Job.JID = it.jid
+		}
+		if _, listed := slices.BinarySearch(s.cached.Returned, it.minion); listed {
+			r, err = s.cached.Read(ctx, it.minion)
+		} else if err == nil && time.Since(it.queued) < time.Second {
+			err = errNotStored
+		} else if err == nil {
+			err = retry.Mark(errNotStored, retry.Permanent)
+		}
+		return err
+	})
+	switch {
+	case err == nil && it.trimmed:
+		return payload.Overlay(it.data, new(payload.Builder).Raw("return", r.Value).Build())
+	case err == nil:
+		return cachedLoad(s.cached.Job, r)
 	case it.trimmed:
 		return it.data
 	}
@@ -95,9 +114,9 @@ func (s *sender) notice(it item, why error) payload.Raw {
 // send delivers a batch. If the master cannot take it, it finds the items that are the cause.
 func (s *sender) send(ctx, sending context.Context, batch []item) error {
 	link, counter := s.links[s.upper], &s.returns
-	parcel := uplink.Parcel{Cmd: "_syndic_return", Insist: true}
+	parcel := uplink.Parcel{Cmd: message.SyndicReturn{}.Command(), Insist: true}
 	if batch[0].tag != "" {
-		parcel, counter = uplink.Parcel{Cmd: "_minion_event", Load: s.eventsLoad(batch)}, &s.events
+		parcel, counter = uplink.Parcel{Cmd: message.Event{}.Command(), Load: s.eventsLoad(batch)}, &s.events
 	} else if parcel.Load = s.returnsLoad(batch); len(batch) == 1 {
 		parcel.Notice = func(why error) payload.Raw {
 			return s.returnsLoad([]item{{jid: batch[0].jid, minion: batch[0].minion, data: s.notice(batch[0], why)}})
@@ -122,19 +141,20 @@ func (s *sender) send(ctx, sending context.Context, batch []item) error {
 }
 
 func (s *sender) eventsLoad(batch []item) payload.Raw {
-	events := make([]payload.Raw, len(batch))
+	events := make(message.Batch, len(batch))
 	for i, it := range batch {
-		events[i] = new(payload.Builder).Raw("data", it.data).Text("tag", it.tag).Build()
+		events[i] = message.Batched{Tag: it.tag, Data: it.data}
 	}
-	return new(payload.Builder).Text("pretag", "syndic/"+s.cfg.ID).Raw("events", payload.List(events...)).Build()
+	load, _ := message.Encode(message.Event{Prefix: message.Name("syndic/" + s.cfg.ID), Batch: events}) // its parts are encoded
+	return load
 }
 
 func (s *sender) returnsLoad(batch []item) payload.Raw {
-	entries := make([]payload.Raw, len(batch))
+	jobs := make([]message.LowerJob, len(batch))
 	for i, it := range batch {
 		fields := new(payload.Builder).Copy(it.data, "cmd", "id", "jid", "ts", "tok", "sig", "nonce", "_stamp").Build()
-		entries[i] = new(payload.Builder).Text("id", s.cfg.ID).Text("jid", it.jid).Optional("fun", it.data.Get("fun")).
-			Optional("load", it.record).Raw("return", new(payload.Builder).Raw(it.minion, fields).Build()).Build()
+		jobs[i] = message.LowerJob{Syndic: s.cfg.ID, JID: it.jid, Fun: it.data.Get("fun"), Record: it.record, Returns: new(payload.Builder).Raw(it.minion, fields).Build()}
 	}
-	return new(payload.Builder).Raw("load", payload.List(entries...)).Build()
+	load, _ := message.Encode(message.SyndicReturn{Jobs: jobs}) // its parts are encoded
+	return load
 }

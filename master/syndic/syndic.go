@@ -14,6 +14,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/retry"
@@ -31,6 +32,7 @@ type Syndic struct {
 	backlogs []*queue[item] // one for each link
 	orders   *queue[order]
 	routes   routes
+	hooks    *guest.Lane
 	started  atomic.Bool
 	ready    chan struct{}
 	ended    chan struct{}
@@ -77,14 +79,23 @@ func (s *Syndic) PublicKey() *crypt.PublicKey { return s.links[0].Key }
 // Run works until ctx ends, and then returns nil. It waits for masters that are not
 // there yet. It returns an error when the lower master or all upper ones can never
 // work, or the retry policy gives up. A second call returns [ErrClosed].
-// No goroutine outlives it.
+// No goroutine outlives it, but for a hook that ignores the end of its context for five seconds.
 func (s *Syndic) Run(ctx context.Context) error {
 	if s.started.Swap(true) {
 		return ErrClosed
 	}
 	defer close(s.ended)
 	running, stop := context.WithCancelCause(ctx)
-	defer stop(nil)
+	host := &guest.Host{Life: running, Log: s.log}
+	s.hooks = host.Lane("the hook OnJob", 256, 30*time.Second)
+	defer func() {
+		stop(nil)
+		grace, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+		defer cancel()
+		if err := host.Wait(grace); err != nil {
+			s.log.ErrorContext(ctx, "the syndic has ended without its hook", "error", err)
+		}
+	}()
 	bus, err := s.listen(running)
 	if err == nil {
 		defer bus.Close()

@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // overhead is what an entry of a queue costs beyond its data.
@@ -23,6 +25,7 @@ type item struct {
 	// data is an event's, or a return's load. The job cache has a return that lacks it, or is trimmed.
 	data, record payload.Raw
 	trimmed      bool
+	queued       time.Time
 }
 
 func (i item) size() int { return len(i.tag) + len(i.data) + len(i.record) + overhead }
@@ -80,13 +83,14 @@ func (s *Syndic) passReturn(ctx context.Context, r job.Return, trimmed bool) {
 
 // pass queues an item for the masters that asked for its job, or else for all.
 func (s *Syndic) pass(ctx context.Context, it item) {
+	it.queued = time.Now()
 	askers, limit := s.routes.askers(it.jid), s.cfg.BacklogBytes
 	for upper, backlog := range s.backlogs {
 		if askers != nil && !slices.Contains(askers, upper) {
 			continue
 		}
 		// The last quarter is kept for references to the job cache.
-		if backlog.add(it, limit-limit/4) || it.tag == "" && backlog.add(item{jid: it.jid, minion: it.minion}, limit) {
+		if backlog.add(it, limit-limit/4) || it.tag == "" && backlog.add(item{jid: it.jid, minion: it.minion, record: it.record, queued: it.queued}, limit) {
 			continue
 		}
 		s.lose(ctx, "event or return", 1, errBacklog, "master", s.links[upper].Addr(), "tag", it.tag, "jid", it.jid, "minion", it.minion)
@@ -96,17 +100,26 @@ func (s *Syndic) pass(ctx context.Context, it item) {
 // catchUp passes on the returns that a gap in the bus has hidden.
 func (s *Syndic) catchUp(ctx context.Context) {
 	for _, jid := range s.routes.open() {
-		record, err := s.lower.Lookup(ctx, jid)
-		if err != nil {
+		var index job.Index
+		patient, cancel := context.WithTimeout(ctx, cacheWait)
+		err := retry.DoIdempotent(patient, s.cfg.Retry, func(ctx context.Context) (err error) {
+			if index, err = job.IndexOf(ctx, s.lower, jid); len(index.Returned) > 0 {
+				return nil
+			}
+			return err
+		})
+		if cancel(); errors.Is(err, job.ErrNotFound) {
 			continue // it has expired, or was never published
+		} else if err != nil {
+			s.lose(ctx, "returns", 1, err, "jid", jid)
+			continue
 		}
 		if named, _ := s.routes.awaits(jid, ""); !named {
-			s.routes.expect(jid, record.Minions, nil)
+			s.routes.expect(jid, index.Minions, nil)
 		}
-		for _, r := range record.Returns {
-			if _, awaited := s.routes.awaits(jid, r.Minion); awaited {
-				r.Raw = cachedLoad(record.Job, r)
-				s.passReturn(ctx, r, false)
+		for _, id := range index.Returned {
+			if _, awaited := s.routes.awaits(jid, id); awaited { // the sender reads it when its turn comes
+				s.passReturn(ctx, job.Return{JID: jid, Minion: id}, false)
 			}
 		}
 	}
