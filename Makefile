@@ -15,7 +15,7 @@ test:
 
 # Installs Salt and nats-server into the user's cache folder.
 lab:
-	go run ./internal/saltlab/install $(SALT) nats
+	go run ./internal/lab/saltlab/install $(SALT) nats
 
 $(LINT):
 	GOBIN=$(@D) nice go install -gcflags=all=-dwarf=false -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)
@@ -35,7 +35,7 @@ unit:
 
 # The tests against real Salt.
 interop:
-	go test -race -tags salt -timeout 18m -parallel 5 ./internal/interop
+	go test -race -tags salt -timeout 18m -parallel 5 ./internal/lab/interop
 	go test -race -tags salt -run 'OfSalt|AsSalt' ./minion ./examples/client
 
 # Each fuzz target in turn. Left alone, Go would spend most of the time on shrinking inputs that did not fail.
@@ -51,7 +51,7 @@ soak: lab
 
 # Measures us beside Salt, and redraws the chart. It takes half an hour or more.
 bench:
-	go run ./internal/bench -chart docs/performance.svg
+	go run ./internal/lab/bench -chart docs/performance.svg
 
 # Static starter binaries in bin/.
 build:

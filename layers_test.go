@@ -28,6 +28,18 @@ func under(pkg string, roots ...string) bool {
 	return slices.ContainsFunc(roots, func(root string) bool { return pkg == root || strings.HasPrefix(pkg, root+"/") })
 }
 
+// heavy names the packages that may link each large library, so that a program has only those of its modules.
+var heavy = map[string][]string{
+	"github.com/prometheus": nil,
+	"github.com/nats-io":    {"./master/cluster"},
+	"github.com/go-git":     {"./master/gitfs"},
+	"github.com/jackc":      {"./master/store/postgres"},
+	"github.com/go-ldap":    {"./auth/eauth/ldap"},
+	"go.opentelemetry.io":   {"./tracing"},
+	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state"},
+	"./internal/lab":        nil,
+}
+
 // The rules hold for all that a package depends on, so an internal package cannot carry an import around them.
 func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 	open := []string{"./retry", "./payload", "./job", "./config", "./internal"}
@@ -66,11 +78,10 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 			if strings.HasPrefix(dep, "./") && !under(dep, open...) && !under(dep, rules[rule]...) {
 				t.Errorf("%s depends on %s", pkg, dep)
 			}
-			if under(dep, "github.com/prometheus") || under(dep, "github.com/nats-io") && rule != "./master/cluster" {
-				t.Errorf("%s links %s", pkg, dep)
-			}
-			if dep == "./internal/jinja" && (pkg == "./minion" || pkg == "./event") {
-				t.Errorf("%s links Jinja", pkg)
+			for library, users := range heavy {
+				if under(dep, library) && !under(pkg, users...) {
+					t.Errorf("%s links %s", pkg, dep)
+				}
 			}
 		}
 	}

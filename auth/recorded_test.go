@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/saltwire/saltwire/crypt"
-	"github.com/saltwire/saltwire/internal/vectors"
+	"github.com/saltwire/saltwire/internal/lab/vectors"
 )
 
 func finishRecorded(t *testing.T, key string, trust Trust, reply vectors.Node) (*Credentials, error) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
-	"github.com/saltwire/saltwire/internal/vectors"
+	"github.com/saltwire/saltwire/internal/lab/vectors"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 )

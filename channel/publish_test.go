@@ -11,8 +11,8 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/private"
-	"github.com/saltwire/saltwire/internal/relay"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport/tcp"
 )

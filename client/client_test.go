@@ -13,8 +13,8 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
-	"github.com/saltwire/saltwire/internal/relay"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/store"

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/event"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
-	"github.com/saltwire/saltwire/internal/relay"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/retry"
 )
 

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/saltwire/saltwire/internal/vectors"
+	"github.com/saltwire/saltwire/internal/lab/vectors"
 	"github.com/saltwire/saltwire/payload"
 )
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
-	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/minion"

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltwire/saltwire/internal/saltlab"
+	"github.com/saltwire/saltwire/internal/lab/saltlab"
 )
 
 // saltsOSGrains prints the grains of each folder, which stands for a host's root.

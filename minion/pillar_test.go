@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/minion"
 )
 

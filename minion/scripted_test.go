@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/crypt"
-	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/payload"

@@ -12,7 +12,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
 )

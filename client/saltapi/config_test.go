@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/saltwire/saltwire/client/saltapi"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 )
 
 func TestLoadConfig(t *testing.T) {

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/client/saltapi"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
-	"github.com/saltwire/saltwire/internal/relay"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/master"
 )
 

@@ -18,7 +18,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/saltapi"
 	"github.com/saltwire/saltwire/event"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/payload"

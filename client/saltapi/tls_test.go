@@ -14,7 +14,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/saltapi"
-	ct "github.com/saltwire/saltwire/internal/clienttest"
+	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 )
 
 // serveTLS serves a gateway over HTTPS, and returns its address and what trusts it.

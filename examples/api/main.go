@@ -36,6 +36,10 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	// A large answer is held once. By default the collector would let the heap grow to twice that.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	cfg, err := saltapi.LoadConfig(dir, logger)
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/saltwire/saltwire/internal/saltlab"
+	"github.com/saltwire/saltwire/internal/lab/saltlab"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
 )

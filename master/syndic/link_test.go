@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
-	"github.com/saltwire/saltwire/internal/relay"
+	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/syndic"

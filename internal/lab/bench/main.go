@@ -1,0 +1,127 @@
+//go:build linux
+
+// Bench measures Salt's master, minion, command and API beside ours, one after
+// another under the same load, and checks every answer. It prints Markdown tables.
+//
+//	go run ./internal/lab/bench [-only regexp] [-chart file.svg]
+package main
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"regexp"
+	"runtime"
+	"runtime/debug"
+	"runtime/pprof"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/saltwire/saltwire/internal/lab/saltlab"
+	"github.com/saltwire/saltwire/master"
+)
+
+const (
+	ours = "saltwire"
+	// profileVariable names the file for the CPU profile of a master that this program stands in for.
+	profileVariable = "SALTWIRE_BENCH_PROFILE"
+)
+
+// A suite is measurements that share daemons.
+type suite struct {
+	name string
+	run  func(*lab)
+	// only limits the subjects.
+	only []string
+}
+
+func main() {
+	only := flag.String("only", "", "run the suites whose name matches this `regexp`")
+	subjects := flag.String("subjects", strings.Join([]string{saltlab.V3006, saltlab.V3008, ours}, ","), "what to measure")
+	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
+	profile := flag.String("profile", "", "write our master's CPU profile to this `file`, and its heap beside it")
+	config := flag.String("c", "", "serve as the master that -profile measures")
+	flag.Parse()
+	if *config != "" {
+		exitOn(serveProfiled(*config))
+		return
+	}
+	wanted, err := regexp.Compile(*only)
+	exitOn(err)
+	exitOn(os.Setenv(profileVariable, *profile))
+	// The load shares the cores with what it measures, so it trades memory for time.
+	debug.SetGCPercent(400)
+
+	results := &table{subjects: strings.Split(*subjects, ",")}
+	var failures []error
+	for _, s := range suites() {
+		for _, subject := range results.subjects {
+			if !wanted.MatchString(s.name) || s.only != nil && !slices.Contains(s.only, subject) {
+				continue
+			}
+			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
+			start := time.Now()
+			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results)) }); err != nil {
+				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, subject, err))
+				fmt.Fprintln(os.Stderr, "  failed:", err)
+			}
+			fmt.Fprintf(os.Stderr, "  (%v)\n", time.Since(start).Round(time.Second))
+			debug.FreeOSMemory()
+		}
+	}
+	fmt.Printf("%d cores, %s\n\n%s", runtime.NumCPU(), runtime.Version(), results.markdown())
+	for _, err := range failures {
+		fmt.Fprintln(os.Stderr, "failed:", err)
+	}
+	if *chart != "" {
+		exitOn(os.WriteFile(*chart, []byte(results.svg()), 0o644))
+	}
+	if len(failures) > 0 {
+		os.Exit(1)
+	}
+}
+
+func exitOn(err error) {
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func serveProfiled(dir string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	debug.SetGCPercent(25) // as the starter does
+	cfg, err := master.LoadConfig(dir, nil)
+	if err != nil {
+		return err
+	}
+	m, err := master.New(cfg)
+	if err != nil {
+		return err
+	}
+	cpu, err := os.Create(os.Getenv(profileVariable))
+	if err != nil {
+		return err
+	}
+	defer cpu.Close()
+	if err := pprof.StartCPUProfile(cpu); err != nil {
+		return err
+	}
+	running, end := context.WithCancel(context.Background())
+	defer end()
+	context.AfterFunc(ctx, func() {
+		defer end()
+		pprof.StopCPUProfile()
+		if heap, err := os.Create(cpu.Name() + ".heap"); err == nil {
+			runtime.GC()
+			_ = pprof.WriteHeapProfile(heap)
+			_ = heap.Close()
+		}
+	})
+	return m.Run(running)
+}
