@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master/store"
@@ -25,7 +26,7 @@ type jobs struct {
 func jobSubject(jid, rest string) string { return "job." + token(jid) + "." + rest }
 
 func (s *jobs) Save(ctx context.Context, j job.Job, minions []string) (job.Job, error) {
-	_, err := s.history.put(ctx, jobSubject(j.JID, "load"), j.Raw, expect(0))
+	err := s.keep(ctx, &s.ofMasters, jobSubject(j.JID, "load"), j.Raw, expect(0))
 	if errors.Is(err, errTaken) {
 		j, err = s.Job(ctx, j.JID)
 	}
@@ -40,13 +41,17 @@ func (s *jobs) Save(ctx context.Context, j job.Job, minions []string) (job.Job, 
 
 func (s *jobs) AddMinions(ctx context.Context, jid, _ string, minions []string) (err error) {
 	if len(minions) > 0 {
-		_, err = s.history.put(ctx, jobSubject(jid, "minions"), payload.Texts(minions))
+		err = s.keep(ctx, &s.ofMasters, jobSubject(jid, "minions"), payload.Texts(minions))
 	}
 	return err
 }
 
 func (s *jobs) SaveReturn(ctx context.Context, r job.Return) (fresh bool, err error) {
-	if _, err = s.history.put(ctx, jobSubject(r.JID, "return."+token(r.Minion)), r.Raw, expect(0)); errors.Is(err, errTaken) {
+	room := &s.ofMinions
+	if r.Raw.Get("runner").Truthy() && len(r.Raw) < 64<<10 {
+		room = &s.ofMasters
+	}
+	if err = s.keep(ctx, room, jobSubject(r.JID, "return."+token(r.Minion)), r.Raw, expect(0)); errors.Is(err, errTaken) {
 		return false, nil
 	}
 	return err == nil, err
@@ -87,36 +92,60 @@ func (s *jobs) Job(ctx context.Context, jid string) (job.Job, error) {
 }
 
 func (s *jobs) Lookup(ctx context.Context, jid string) (job.Record, error) {
-	if err := job.CheckID(jid); err != nil {
-		return job.Record{}, fmt.Errorf("%w: %w", job.ErrNotFound, err)
+	index, err := s.Index(ctx, jid)
+	if err != nil {
+		return job.Record{}, err
 	}
-	found, record := false, job.Record{Job: job.Job{JID: jid}}
-	for r, err := range s.history.scan(ctx, jobSubject(jid, ">")) {
-		if err != nil {
-			return job.Record{}, err
-		}
-		switch found = true; strings.Split(r.subject, ".")[2] {
-		case "load":
-			record.Job = parseJob(jid, r.value)
-		case "minions":
-			record.Minions = append(record.Minions, r.value.Strings()...)
-		case "return":
-			ret, err := job.ParseReturn(r.value)
-			if err != nil {
-				return job.Record{}, err
-			}
-			record.Returns = append(record.Returns, ret)
-		}
-	}
-	if !found {
-		return job.Record{}, fmt.Errorf("%w: %s", job.ErrNotFound, jid)
-	}
-	slices.Sort(record.Minions)
-	slices.SortFunc(record.Returns, func(a, b job.Return) int { return cmp.Compare(a.Minion, b.Minion) })
-	record.Minions = slices.Compact(record.Minions)
-	return record, nil
+	return index.Record(ctx)
 }
 
+func (s *jobs) Index(ctx context.Context, jid string) (index job.Index, err error) {
+	if err := job.CheckID(jid); err != nil {
+		return index, fmt.Errorf("%w: %w", job.ErrNotFound, err)
+	}
+	var subjects map[string]uint64
+	err = s.try(ctx, func(ctx context.Context) error {
+		info, err := s.history.handle.Info(ctx, jetstream.WithSubjectFilter(s.history.prefix+jobSubject(jid, ">")))
+		if err == nil && info.Cluster != nil && info.Cluster.Leader == "" {
+			return errors.New("the stream has no leader")
+		} else if err == nil {
+			subjects = info.State.Subjects
+		}
+		return err
+	})
+	if err != nil {
+		return index, err
+	} else if len(subjects) == 0 {
+		return index, fmt.Errorf("%w: %s", job.ErrNotFound, jid)
+	}
+	if index.Job, err = s.Job(ctx, jid); err != nil && !errors.Is(err, job.ErrNotFound) {
+		return job.Index{}, err
+	}
+	for r, err := range s.history.scan(ctx, jobSubject(jid, "minions")) {
+		if err != nil {
+			return job.Index{}, err
+		}
+		index.Minions = append(index.Minions, r.value.Strings()...)
+	}
+	for subject := range subjects {
+		if id, isReturn := strings.CutPrefix(subject, s.history.prefix+jobSubject(jid, "return.")); isReturn {
+			index.Returned = append(index.Returned, untoken(id))
+		}
+	}
+	slices.Sort(index.Minions)
+	slices.Sort(index.Returned)
+	index.Job.JID, index.Minions = jid, slices.Compact(index.Minions)
+	index.Read = func(ctx context.Context, minion string) (job.Return, error) {
+		r, err := s.history.get(ctx, jobSubject(jid, "return."+token(minion)))
+		if errors.Is(err, errMissing) {
+			return job.Return{}, fmt.Errorf("the return of %q for job %s: %w", minion, jid, job.ErrNotFound)
+		} else if err != nil {
+			return job.Return{}, err
+		}
+		return job.ParseReturn(r.value)
+	}
+	return index, nil
+}
 func (s *jobs) List(ctx context.Context) iter.Seq2[job.Job, error] {
 	return func(yield func(job.Job, error) bool) {
 		for r, err := range s.history.scan(ctx, "job.*.load") {

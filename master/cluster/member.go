@@ -3,10 +3,12 @@ package cluster
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io/fs"
 	"log/slog"
+	"math"
 	"net/url"
 	"path/filepath"
 	"strings"
@@ -18,6 +20,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/store"
@@ -43,6 +46,14 @@ type Member struct {
 	minions        *minions
 	jobs           *jobs
 	outbox         outbox
+	// ofMinions is for their returns and events. The rest has more room, so that operators can still work.
+	ofMinions, ofMasters allowance
+
+	// These belong to the goroutine that beats. The last two it lends to the one that follows the state.
+	pulse         pulse
+	stopFollowing func()
+	replay        *replay
+	sendAfter     uint64 // the sequence after which publishes are for this member's minions
 
 	life    context.Context
 	end     context.CancelCauseFunc
@@ -64,6 +75,9 @@ func Join(ctx context.Context, cfg Config, m *master.Config) (*Member, error) {
 	c := &Member{cfg: cfg, log: logs.Limited(m.Logger)}
 	c.life, c.end = context.WithCancelCause(context.Background())
 	c.progress.init()
+	c.pulse.subject = "beat." + rand.Text()
+	c.ofMinions.share, c.ofMinions.turn = 7./8, make(gate.Gate, 1)
+	c.ofMasters.share, c.ofMasters.turn = 15./16, make(gate.Gate, 1)
 	c.outbox.filled = make(chan struct{}, 1)
 	if err = c.open(m); err == nil {
 		err = c.join(ctx, m.Stores.KeepJobs)
@@ -117,17 +131,33 @@ func (c *Member) join(ctx context.Context, keepJobs time.Duration) error {
 		if err := c.openStreams(ctx, keepJobs); err != nil {
 			return err
 		}
-		return c.greet(ctx)
+		if err := c.greet(ctx); err != nil {
+			return err
+		} else if _, err := c.capacity(ctx, false); err != nil {
+			return err
+		}
+		return c.checkSeen(ctx)
 	})
 	if err != nil {
 		return fmt.Errorf("join the cluster %s: %w", c.cfg.Name, err)
 	}
-	c.workers.Go(func() { c.state.follow(c.life, 0, nil, c.apply) })
+	c.sendAfter = c.state.joinedAt
+	c.startFollowing()
 	c.workers.Go(c.beat)
 	if err := retry.DoIdempotent(ctx, policy, c.sync); err != nil {
 		return fmt.Errorf("read the state of the cluster %s: %w", c.cfg.Name, err)
 	}
 	return c.keys.openFolder(ctx)
+}
+
+func (c *Member) startFollowing() {
+	ctx, cancel := context.WithCancel(c.life)
+	done := make(chan struct{})
+	c.stopFollowing = func() { cancel(); <-done }
+	c.workers.Go(func() {
+		defer close(done)
+		c.state.follow(ctx, 0, nil, c.apply, nil)
+	})
 }
 
 func (c *Member) connect() (err error) {
@@ -159,6 +189,11 @@ func (c *Member) connect() (err error) {
 	} else if err != nil {
 		return err
 	}
+	var major, minor int
+	if _, err := fmt.Sscanf(conn.ConnectedServerVersion(), "%d.%d", &major, &minor); err == nil && major == 2 && minor < 11 {
+		defer conn.Close()
+		return retry.Mark(fmt.Errorf("NATS %s is too old: a cluster needs 2.11 or later, in which jobs and tokens can expire", conn.ConnectedServerVersion()), retry.Permanent)
+	}
 	c.conn = conn
 	c.js, err = jetstream.New(conn)
 	return err
@@ -185,11 +220,18 @@ func (c *Member) apply(ctx context.Context, r record) {
 	case kind == "key":
 		err = c.keys.apply(ctx, rest, r)
 	case kind == "generation" || kind == "holder":
+		known, _ := c.generations.Current(ctx)
 		err = c.generations.apply(ctx, kind, r)
+		if now, _ := c.generations.Current(ctx); now.Number > known.Number && c.sendAfter == math.MaxUint64 {
+			c.sendAfter = r.sequence
+		}
 	case kind == "minion":
 		err = c.minions.apply(ctx, rest, r)
-	case kind == "publish" && r.sequence > c.state.joinedAt:
+	case kind == "publish" && r.sequence > c.sendAfter:
 		c.outbox.add(ctx, c.log, r)
+	}
+	if c.replay != nil {
+		err = errors.Join(err, c.replayed(ctx, r))
 	}
 	if err != nil {
 		c.log.ErrorContext(ctx, "cannot apply a record of the cluster", "subject", r.subject, "error", err)

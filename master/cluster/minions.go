@@ -3,6 +3,7 @@ package cluster
 import (
 	"bytes"
 	"context"
+	"errors"
 	"strings"
 	"sync"
 
@@ -36,6 +37,18 @@ func (m *minions) apply(ctx context.Context, subject string, r record) error {
 	default:
 		return m.copy.SaveData(ctx, id, nil, r.value)
 	}
+}
+
+// keepOnly drops those of a minion's values from the copy whose subjects are not among seen.
+func (m *minions) keepOnly(ctx context.Context, id string, seen map[string]bool) error {
+	kept := func(kind string, read func(context.Context, string) (payload.Raw, error)) (value payload.Raw) {
+		if seen["minion."+token(id)+"."+kind] {
+			value, _ = read(ctx, id)
+		}
+		return value
+	}
+	grains, pillar, mine := kept("grains", m.Grains), kept("pillar", m.Pillar), kept("mine", m.Mine)
+	return errors.Join(m.copy.Delete(ctx, id), m.copy.SaveData(ctx, id, grains, pillar), m.copy.SaveMine(ctx, id, mine))
 }
 
 func (m *minions) save(ctx context.Context, id, kind string, value payload.Raw) error {

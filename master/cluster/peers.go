@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -44,20 +45,21 @@ func (p peers) Publish(ctx context.Context, pub channel.Publication) error {
 	return nil
 }
 
-func (p peers) Fire(ctx context.Context, e event.Event) error {
+func (p peers) Fire(ctx context.Context, e event.Event) error { return p.fire(ctx, &p.ofMasters, e) }
+
+func (p peers) fire(ctx context.Context, room *allowance, e event.Event) error {
 	// A bus without subscribers only checks the event.
 	if err := event.NewBus(event.BusConfig{}).Forward(e); err != nil {
 		return err
 	}
-	_, err := p.history.put(ctx, "event", new(payload.Builder).Text("tag", e.Tag).Optional("data", e.Data).Build(), lasting(eventLifetime))
-	return err
+	return p.keep(ctx, room, "event", new(payload.Builder).Text("tag", e.Tag).Optional("data", e.Data).Build(), lasting(eventLifetime))
 }
 
 func (p peers) Relay(ctx context.Context, e event.Event, stored bool) error {
 	if stored {
 		return nil
 	}
-	return p.Fire(ctx, e)
+	return p.fire(ctx, &p.ofMinions, e)
 }
 
 func (p peers) FireLocal(ctx context.Context, e event.Event) error {
@@ -74,9 +76,7 @@ func (p peers) Run(ctx context.Context, bus *event.Bus, send func(context.Contex
 	defer stop()
 	defer context.AfterFunc(p.life, stop)()
 	var workers sync.WaitGroup
-	workers.Go(func() {
-		p.history.follow(running, p.history.joinedAt, []string{"event", "job.*.return.*"}, func(ctx context.Context, r record) { p.repeat(ctx, bus, r) })
-	})
+	workers.Go(func() { p.repeatAll(running, bus) })
 	workers.Go(func() { p.reportGaps(running, bus) })
 	for r, ok := p.outbox.next(running); ok; r, ok = p.outbox.next(running) {
 		p.deliver(running, r, send)
@@ -87,15 +87,41 @@ func (p peers) Run(ctx context.Context, bus *event.Bus, send func(context.Contex
 	return context.Cause(p.life)
 }
 
-func (p peers) deliver(ctx context.Context, r record, send func(context.Context, channel.Publication) error) {
-	defer p.progress.sent.raise(r.sequence)
+// deliver gives a job up if NATS is restored, as minions that took its serial would drop the lower ones that follow.
+func (p peers) deliver(ctx context.Context, r waiting, send func(context.Context, channel.Publication) error) {
+	if r.reading.Err() != nil {
+		return
+	}
+	defer func() {
+		if r.reading.Err() == nil {
+			p.progress.sent.raise(r.sequence)
+		}
+	}()
 	pub := channel.Publication{Load: r.value.Get("load"), Readers: r.value.Get("readers").Strings(), Targeted: r.value.Get("targeted").Truthy()}
 	p.outbox.sending.Store(r.sequence)
 	patient, cancel := context.WithTimeout(ctx, publishLifetime)
 	defer cancel()
+	defer context.AfterFunc(r.reading, cancel)()
 	// A second try has the same serial, so no minion takes it twice.
 	if err := retry.DoIdempotent(patient, p.cfg.Retry, func(ctx context.Context) error { return send(ctx, pub) }); err != nil && ctx.Err() == nil {
 		p.log.ErrorContext(ctx, "this member's minions miss a job", "jid", pub.Load.Get("jid").String(), "error", err)
+	}
+}
+
+// repeatAll follows the jobs stream. After a restore its place there means nothing, so it starts again at the end.
+func (p peers) repeatAll(ctx context.Context, bus *event.Bus) {
+	restores := &p.progress.restores
+	for after := p.history.joinedAt; ctx.Err() == nil; after = math.MaxUint64 {
+		following, stop := context.WithCancel(ctx)
+		next := restores.value.Load() + 1
+		var watcher sync.WaitGroup
+		watcher.Go(func() { _ = restores.await(following, next); stop() })
+		p.history.follow(following, after, []string{"event", "job.*.return.*"}, func(ctx context.Context, r record) { p.repeat(ctx, bus, r) },
+			func() { bus.Gap(errors.New("NATS has been restored to an earlier state")) })
+		stop()
+		if watcher.Wait(); p.life.Err() != nil {
+			return
+		}
 	}
 }
 
@@ -137,8 +163,14 @@ type outbox struct {
 	filled  chan struct{}
 
 	mu    sync.Mutex
-	queue []record
+	queue []waiting
 	size  int
+}
+
+// waiting is a job, with the context in which it was read.
+type waiting struct {
+	record
+	reading context.Context
 }
 
 func (o *outbox) add(ctx context.Context, log *slog.Logger, r record) {
@@ -148,18 +180,18 @@ func (o *outbox) add(ctx context.Context, log *slog.Logger, r record) {
 		log.ErrorContext(ctx, "this member's minions miss a job: too many wait to be sent", "jid", r.value.Get("load").Get("jid").String())
 		return
 	}
-	o.queue, o.size = append(o.queue, r), o.size+len(r.value)
+	o.queue, o.size = append(o.queue, waiting{r, ctx}), o.size+len(r.value)
 	select {
 	case o.filled <- struct{}{}:
 	default:
 	}
 }
 
-func (o *outbox) next(ctx context.Context) (r record, ok bool) {
+func (o *outbox) next(ctx context.Context) (r waiting, ok bool) {
 	for ctx.Err() == nil {
 		o.mu.Lock()
 		if ok = len(o.queue) > 0; ok {
-			r, o.queue[0], o.queue = o.queue[0], record{}, o.queue[1:]
+			r, o.queue[0], o.queue = o.queue[0], waiting{}, o.queue[1:]
 			o.size -= len(r.value)
 		}
 		o.mu.Unlock()
@@ -171,5 +203,5 @@ func (o *outbox) next(ctx context.Context) (r record, ok bool) {
 		case <-ctx.Done():
 		}
 	}
-	return record{}, false
+	return waiting{}, false
 }

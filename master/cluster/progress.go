@@ -16,7 +16,7 @@ const (
 	beatEvery = maxLag / 3
 )
 
-// A mark is a number that only rises, and that can be waited for.
+// A mark is a number that can be waited for. It only rises, unless NATS is restored.
 type mark struct {
 	value atomic.Uint64
 	mu    sync.Mutex
@@ -57,6 +57,7 @@ type progress struct {
 	applied, sent mark // sequences
 	// confirmed is a moment by which the copy has all that was stored.
 	confirmed mark
+	restores  mark // counts them
 	start     time.Time
 	wanted    chan struct{}
 }
@@ -71,13 +72,16 @@ func (c *Member) beat() {
 	defer tick.Stop()
 	for {
 		begun := p.now()
-		if c.commit(c.life, "beat", payload.Nil()) == nil {
+		if c.prove(c.life) == nil {
 			p.confirmed.raise(begun)
 		}
 		select {
 		case <-tick.C:
 		case <-p.wanted:
 		case <-c.life.Done():
+			if c.pulse.stale == nil && c.pulse.sequence > 0 {
+				c.noteSeen()
+			}
 			return
 		}
 	}

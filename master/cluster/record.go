@@ -57,8 +57,7 @@ func (s *stream) put(ctx context.Context, subject string, value payload.Raw, opt
 	for _, option := range options {
 		option(&w)
 	}
-	msg := nats.NewMsg(s.prefix + subject)
-	msg.Data = s.cipher.Seal(value, subject+" ")
+	msg := s.message(subject, value)
 	if size := int(min(s.conn.MaxPayload(), 1<<20)) - 4<<10; len(msg.Data) > size {
 		name, count := rand.Text(), 0
 		for data := range slices.Chunk(msg.Data, max(size, 1<<10)) {
@@ -71,7 +70,21 @@ func (s *stream) put(ctx context.Context, subject string, value payload.Raw, opt
 		msg.Data = nil
 		msg.Header.Set(partsHeader, fmt.Sprint(name, " ", count))
 	}
-	return s.send(ctx, msg, w)
+	applied := s.progress.applied.value.Load()
+	sequence, err := s.send(ctx, msg, w)
+	if err == nil && s == s.state && sequence <= applied {
+		if w.doubt != nil {
+			*w.doubt = true
+		}
+		return 0, s.unavailable(errors.New("it has been restored to an earlier state"))
+	}
+	return sequence, err
+}
+
+func (s *stream) message(subject string, value payload.Raw) *nats.Msg {
+	msg := nats.NewMsg(s.prefix + subject)
+	msg.Data = s.cipher.Seal(value, subject+" ")
+	return msg
 }
 
 func (s *stream) send(ctx context.Context, msg *nats.Msg, w write) (sequence uint64, err error) {

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -69,6 +70,15 @@ func (c *Member) openStream(ctx context.Context, kind string, cfg jetstream.Stre
 	if found := info.Config.Metadata[formatKey]; found != format {
 		return nil, retry.Mark(fmt.Errorf("stream %s has the format %q, and this release reads %s", cfg.Name, found, format), retry.Permanent)
 	}
+	if repaired := info.Config; !repaired.AllowMsgTTL { // an old server has made it
+		repaired.AllowMsgTTL = true
+		if s.handle, err = c.js.UpdateStream(ctx, repaired); err == nil && !s.handle.CachedInfo().Config.AllowMsgTTL {
+			err = retry.Mark(errors.New("a server ignores that"), retry.Permanent)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("let the messages of stream %s expire (all of NATS must be 2.11 or later): %w", cfg.Name, err)
+		}
+	}
 	s.identity, s.joinedAt = info.Config.Metadata[identityKey], info.State.LastSeq
 	return s, nil
 }
@@ -112,13 +122,14 @@ func (c *Member) unavailable(cause error) error {
 }
 
 // follow passes on the records after a sequence, in order, until ctx ends. No filters means all.
-func (s *stream) follow(ctx context.Context, after uint64, filters []string, apply func(context.Context, record)) {
+// If the stream has gone back, it goes on at its end and calls restored, unless that is nil.
+func (s *stream) follow(ctx context.Context, after uint64, filters []string, apply func(context.Context, record), restored func()) {
 	for i := range filters {
 		filters[i] = s.prefix + filters[i]
 	}
 	for loop := s.cfg.Retry.Loop(); ctx.Err() == nil; {
 		before := after
-		err := s.consume(ctx, &after, filters, apply)
+		err := s.consume(ctx, &after, filters, apply, restored)
 		if after != before {
 			loop.Reset()
 		}
@@ -130,7 +141,7 @@ func (s *stream) follow(ctx context.Context, after uint64, filters []string, app
 	}
 }
 
-func (s *stream) consume(ctx context.Context, after *uint64, filters []string, apply func(context.Context, record)) error {
+func (s *stream) consume(ctx context.Context, after *uint64, filters []string, apply func(context.Context, record), restored func()) error {
 	opening, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	name := s.handle.CachedInfo().Config.Name
@@ -141,6 +152,13 @@ func (s *stream) consume(ctx context.Context, after *uint64, filters []string, a
 	// Its sequences start again, so nothing that this member has applied can be trusted to line up.
 	if current.CachedInfo().Config.Metadata[identityKey] != s.identity {
 		return retry.Mark(errors.New("the stream has been deleted and made again; restart the master"), retry.Permanent)
+	}
+	if info := current.CachedInfo(); restored != nil && info.State.LastSeq < *after && (info.Cluster == nil || info.Cluster.Leader != "") {
+		*after = info.State.LastSeq
+		restored()
+	}
+	if *after == math.MaxUint64 {
+		return errors.New("the stream has no leader")
 	}
 	consumer, err := s.js.CreateConsumer(opening, name, jetstream.ConsumerConfig{
 		DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: *after + 1, FilterSubjects: filters,

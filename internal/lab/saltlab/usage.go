@@ -4,8 +4,10 @@ package saltlab
 
 import (
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 )
 
@@ -72,6 +74,23 @@ func groupMembers(id int) map[string]time.Duration {
 		}
 	}
 	return members
+}
+
+// Pause stops the daemon, and returns once none of its threads runs.
+func (n *Node) Pause() (resume func()) {
+	n.Signal(syscall.SIGSTOP)
+	Await(n.t, "the "+n.role+" to stop", func() bool {
+		for pid := range groupMembers(n.group.id()) {
+			threads, _ := filepath.Glob("/proc/" + pid + "/task/*/stat")
+			for _, thread := range threads {
+				if stat, err := os.ReadFile(thread); err == nil && !strings.Contains(string(stat), ") T ") {
+					return false
+				}
+			}
+		}
+		return true
+	})
+	return func() { n.Signal(syscall.SIGCONT) }
 }
 
 // PeakMemory returns the most bytes that a running process has had resident.
