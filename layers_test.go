@@ -59,6 +59,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./master/store/storetest": slices.Concat(layers, services),
 		"./master/syndic":          slices.Concat(layers, services, []string{"./minion", "./client"}),
 		"./master/cluster":         slices.Concat(layers, []string{"./master"}),
+		"./tracing":                slices.Concat(layers, []string{"./master", "./minion", "./client"}),
 		"./salttest":               slices.Concat(layers, []string{"./master", "./minion", "./client"}),
 	}
 	for pkg, deps := range goList(t, "Deps", "./...") {

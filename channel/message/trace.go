@@ -22,6 +22,12 @@ func WithTrace(ctx context.Context, t Trace) context.Context {
 	return context.WithValue(ctx, traceKey{}, t)
 }
 
+// TraceOf returns the trace that [WithTrace] has put into a context, or the zero value.
+func TraceOf(ctx context.Context) Trace {
+	t, _ := ctx.Value(traceKey{}).(Trace)
+	return t
+}
+
 // TraceIn returns the trace that a load carries, or the zero value.
 func TraceIn(load payload.Raw) (t Trace) {
 	t.Parent, _ = load.Get(traceParent).Text()
@@ -31,7 +37,7 @@ func TraceIn(load payload.Raw) (t Trace) {
 
 // Traced returns a load with the trace of ctx, if that has one.
 func Traced(ctx context.Context, load payload.Raw) payload.Raw {
-	t, _ := ctx.Value(traceKey{}).(Trace)
+	t := TraceOf(ctx)
 	if t.Parent == "" || load.Kind() != payload.KindMap && !load.IsNil() {
 		return load
 	}

@@ -35,10 +35,12 @@ const (
 )
 
 const (
-	headerToken    = "X-Auth-Token"
-	cookieName     = "session_id"
-	maxHeaderList  = 600
-	exposedHeaders = headerToken + ", Retry-After, " + HeaderJID + ", " + HeaderSilent + ", " + HeaderMissing + ", " +
+	headerToken       = "X-Auth-Token"
+	headerTraceParent = "Traceparent"
+	headerTraceState  = "Tracestate"
+	cookieName        = "session_id"
+	maxHeaderList     = 600
+	exposedHeaders    = headerToken + ", Retry-After, " + HeaderJID + ", " + HeaderSilent + ", " + HeaderMissing + ", " +
 		HeaderFailed + ", " + HeaderTrimmed + ", " + HeaderSyndics
 	// The reasons of errors, besides those of a master's refusals.
 	reasonUnreachable = "unreachable"

@@ -9,7 +9,9 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/guess"
@@ -131,6 +133,10 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *Handler) serve(w http.ResponseWriter, r *http.Request, m methods) {
 	h.served.Add(1)
 	c := &call{w: w, r: r, ctx: r.Context()}
+	// The sizes are those of W3C Trace Context.
+	if t := (message.Trace{Parent: r.Header.Get(headerTraceParent), State: r.Header.Get(headerTraceState)}); len(t.Parent) == 55 && len(t.State) <= 512 && utf8.ValidString(t.Parent+t.State) {
+		c.ctx = message.WithTrace(c.ctx, t)
+	}
 	began := time.Now()
 	h.allowOrigin(c)
 	err := h.dispatch(c, m)

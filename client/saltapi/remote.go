@@ -18,6 +18,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/gate"
@@ -134,6 +135,10 @@ func (r *Remote) send(ctx context.Context, method, path, token string, body []by
 	request.Header.Set("Content-Type", typeJSON)
 	if token != "" {
 		request.Header.Set(headerToken, token)
+	}
+	if t := message.TraceOf(ctx); t.Parent != "" {
+		request.Header.Set(headerTraceParent, t.Parent)
+		request.Header.Set(headerTraceState, t.State)
 	}
 	response, err := r.transport.RoundTrip(request)
 	if err != nil {

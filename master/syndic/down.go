@@ -62,6 +62,7 @@ func (s *Syndic) publish(ctx context.Context, o order) error {
 		return ctx.Err()
 	}
 	s.routes.ask(o.JID, o.upper)
+	ctx = message.WithTrace(ctx, message.TraceIn(o.Raw))
 	var j message.Job
 	if err := message.Decode(o.Raw, &j); err != nil {
 		return err

@@ -268,3 +268,21 @@ func TestAUsersRulesGoDownWithTheJob(t *testing.T) {
 		s.expect([]any{<-lower.rules, len(s.returns(s.a, jid))}, `[["test.*"] 2]`)
 	})
 }
+
+func TestAHookThatStallsOrPanicsHoldsUpNoJob(t *testing.T) {
+	for _, hook := range []func(context.Context, job.Job, error){
+		func(ctx context.Context, _ job.Job, _ error) { <-ctx.Done() },
+		func(context.Context, job.Job, error) { panic("a bug") },
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			s := newTiers(t, tcp.Protocol())
+			s.cfg.Hooks.OnJob = hook
+			s.start(s.lower.Master)
+			start := time.Now()
+			for range 3 {
+				s.expect(must(s.collect(s.a, ping(target.List("web")))), "map[web:true]")
+			}
+			s.expect(time.Since(start) < time.Second, "true")
+		})
+	}
+}
