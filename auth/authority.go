@@ -23,17 +23,18 @@ type Policy struct {
 	// answer leaves it pending. The applicant has proved nothing: anyone can claim any id.
 	// It may take its time, as no other id waits for it.
 	Decide func(context.Context, Applicant) KeyState
-	// InsecureOpenMode is Salt's open_mode: any key is accepted, even in place of another.
+	// InsecureOpenMode accepts any key, even in place of another (Salt's open_mode).
 	InsecureOpenMode bool
 	// MinVersion is the lowest protocol that minions and clients may speak: [Version], or 2.
 	MinVersion int
-	// KeyLifetime is Salt's publish_session: keys rotate when they are this old.
+	// KeyLifetime is the age at which the symmetric keys rotate (Salt's publish_session).
 	// The default is 24 hours, and a negative value means never.
 	KeyLifetime time.Duration
-	// InsecureKeepKeys is Salt's rotate_aes_key: false. A minion whose key is
+	// InsecureKeepKeys stops the rotation after a key is removed (Salt's rotate_aes_key: false).
+	// A minion whose key is
 	// removed can then read jobs until the keys rotate for their age.
 	InsecureKeepKeys bool
-	// SigningKey is Salt's master_sign.pem, with which the master vouches for its own key.
+	// SigningKey is a second key, with which the master vouches for its own (Salt's master_sign.pem).
 	// KeySignature, in base64, stands in for it. Salt's minions refuse either
 	// unless they have verify_master_pubkey_sign.
 	SigningKey   *crypt.PrivateKey

@@ -21,14 +21,15 @@ type Trust struct {
 	// File keeps the pinned key, like Salt's minion_master.pub. It is read for
 	// each sign-in, so removing it lets a running minion take a new master.
 	File string
-	// Fingerprint is Salt's master_finger: the master's key must have it.
+	// Fingerprint is the one that the master's key must have (Salt's master_finger).
 	Fingerprint string
-	// SigningKey is Salt's master_sign.pub. A new or changed master key is taken
+	// SigningKey vouches for the master's key (Salt's master_sign.pub).
+	// A new or changed master key is taken
 	// only if this key has signed it, and then replaces the pin.
 	SigningKey *crypt.PublicKey
 	// AlwaysVerify asks for that signature with the pinned key too.
 	AlwaysVerify bool
-	// InsecureAnyKey is Salt's open_mode: whoever answers is the master.
+	// InsecureAnyKey takes whoever answers for the master (Salt's open_mode).
 	InsecureAnyKey bool
 }
 

@@ -37,7 +37,7 @@ type ClientConfig struct {
 	// Retry paces [Call], and a subscription that has to sign in.
 	Retry retry.Policy
 
-	// SignRequests is Salt's minion_sign_messages.
+	// SignRequests signs each request with the minion's key, for a master that asks for that (Salt's minion_sign_messages).
 	SignRequests bool
 	// InsecureUnsignedPublishes takes jobs without checking the master's signature.
 	// Any minion that can tamper with the connection can then send one.

@@ -23,9 +23,10 @@ type PublisherConfig struct {
 	Authority *auth.Authority
 	// Servers each get every publish. Give them [Identify].
 	Servers []*transport.PublishServer
-	// Signing is Salt's publish_signing_algorithm. The default suits the master's key.
+	// Signing is the algorithm with which jobs are signed (Salt's publish_signing_algorithm). The default suits the master's key.
 	Signing crypt.Signing
-	// InsecureUnsignedPublishes is Salt's sign_pub_messages: false. Any minion that can
+	// InsecureUnsignedPublishes sends jobs without a signature (Salt's sign_pub_messages: false).
+	// Any minion that can
 	// tamper with another's connection can then send it a job.
 	InsecureUnsignedPublishes bool
 	// Shared says that the subscribers may sign in with other masters, as in a cluster.

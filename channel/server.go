@@ -31,11 +31,11 @@ type ServerConfig struct {
 	Sealed map[string]Route
 	Clear  map[string]Handler
 
-	// MaxRequestAge is Salt's request_server_ttl: a request that its minion dated further
-	// back is refused. It needs clocks that agree, so the default is no limit.
+	// MaxRequestAge refuses a request that its minion dated further back (Salt's
+	// request_server_ttl). It needs clocks that agree, so the default is no limit.
 	MaxRequestAge time.Duration
-	// RequireSignatures is Salt's require_minion_sign_messages, and DropBadSignatures
-	// its drop_messages_signature_fail. Without the latter a bad signature is logged.
+	// RequireSignatures drops a return that its minion has not signed, and DropBadSignatures one whose signature is
+	// wrong, which is otherwise only logged (Salt's require_minion_sign_messages and drop_messages_signature_fail).
 	RequireSignatures, DropBadSignatures bool
 
 	// Intake is how many sealed requests are opened, and returns handled, before further ones

@@ -44,8 +44,8 @@ type Backend interface {
 
 // Config configures a [Client]. The zero value has Salt's defaults.
 type Config struct {
-	// Auth stands in for a request's nil Auth. Nil leaves it to the back end: the
-	// user's key for a [Local], and the owner for a master.
+	// Auth is used for requests that bring no credentials of their own. Without it, a [Local]
+	// uses the key of the user that runs the program, and a master in this process its owner's rights.
 	Auth *job.Credentials
 	// Timeout is the default of [job.Request].Timeout: 5 s.
 	Timeout time.Duration

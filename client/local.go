@@ -37,14 +37,15 @@ type LocalConfig struct {
 	Events event.ClientConfig
 	// CacheDir has the users' keys, the tokens and the job cache. The default is /var/cache/salt/master.
 	CacheDir string
-	// HashType is the master's hash_type. The default is sha256.
+	// HashType is the hash by which the master names job folders (Salt's hash_type). The default is sha256.
 	HashType string
 	// Owner is the user that the master runs as, whose key root reads too. The default is root.
 	Owner string
 	// OrderMasters says that the master has syndics.
 	OrderMasters bool
 	Nodegroups   target.Nodegroups
-	// ExternalAuth is the master's external_auth. It gives tokens their Permissions, which Salt leaves out.
+	// ExternalAuth is the value of the master's option external_auth. A token's Permissions are taken
+	// from it, since Salt's master does not send them.
 	ExternalAuth payload.Raw
 	// Client configures the client that [Open] returns. Its Logger and Retry are the defaults of Transport and Events.
 	Client Config

@@ -20,12 +20,13 @@ import (
 type ClientConfig struct {
 	// Address is where the bus is. The default is that of a master with Salt's defaults.
 	Address Address
-	// Framing is that of the pull socket. By default the first Fire on each
+	// Framing is how events are packed for the socket that takes them in.
+	// By default the first Fire on each
 	// connection finds it out, with probe events under saltwire/probe/ that
 	// reactors and Salt's own readers can see. Set it to send none, or if the pub
 	// socket may not be read. With the wrong one, Salt drops events silently.
 	Framing Framing
-	// QueueBytes is as in [BusConfig].
+	// QueueBytes bounds what waits for one subscriber, as in [BusConfig]. The default is 64 MiB.
 	QueueBytes int
 	// Retry paces reconnects. If it gives up, the subscriptions end with its error.
 	Retry retry.Policy

@@ -26,11 +26,13 @@ const (
 
 // ServerConfig configures a Server. The zero value is ready.
 type ServerConfig struct {
-	// Framing is that of the pub socket. The default, Bare, suits every reader but
+	// Framing is how events are packed for readers.
+	// The default, Bare, suits every reader but
 	// the commands of Salt 3006.26 and later 3006 releases, which need Prefixed.
 	// The pull socket takes both.
 	Framing Framing
-	// MaxEventSize is Salt's max_event_size: in larger data the largest values
+	// MaxEventSize bounds an event's data (Salt's max_event_size).
+	// In larger data the largest values
 	// become [Trimmed], on the pub socket only. Salt's default is 1 MiB, which
 	// loses results that its readers could take. Here the default, and the most,
 	// is [MaxSize].

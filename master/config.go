@@ -75,10 +75,10 @@ type Config struct {
 
 	// Syndics are the ids that may pass on the returns and events of minions below them.
 	Syndics []string
-	// OrderMasters is Salt's order_masters: a job is published even if no key here
-	// matches. Listing Syndics turns it on.
+	// OrderMasters publishes a job even if no key here matches, as a syndic may have minions
+	// that do (Salt's order_masters). Listing Syndics turns it on.
 	OrderMasters bool
-	// MasterID is Salt's master_id, by which a syndic with several masters routes returns.
+	// MasterID tells a syndic with several masters where to send a job's returns (Salt's master_id).
 	MasterID string
 	// UniqueJIDs adds random digits to the jids that the master makes, so that they differ from
 	// those of other masters (Salt's unique_jid). The members of a cluster always do.
@@ -130,7 +130,7 @@ func Loopback(protocol transport.Protocol) Endpoint {
 type Events struct {
 	// Address is where other processes find the bus. The default is in SockDir, if there is one.
 	Address event.Address
-	// Framing and MaxEventSize are those of [event.ServerConfig].
+	// Framing says how events are packed for readers, and MaxEventSize where they are trimmed. See [event.ServerConfig].
 	Framing      event.Framing
 	MaxEventSize int
 	// QueueBytes bounds what waits for one reader. The default is 32 MiB.
@@ -141,7 +141,7 @@ type Events struct {
 
 // Signing has the rules for signatures beyond the sign-in.
 type Signing struct {
-	// Publish is Salt's publish_signing_algorithm. The default suits the master's key.
+	// Publish is the algorithm with which jobs are signed (Salt's publish_signing_algorithm). The default suits the master's key.
 	Publish crypt.Signing
 	// InsecureUnsignedPublishes saves one signature for each job. Any minion that can
 	// tamper with another's connection can then send it a job.
@@ -149,7 +149,8 @@ type Signing struct {
 	// RequireSignedReturns drops returns without the minion's signature, and
 	// DropBadSignatures those with a wrong one.
 	RequireSignedReturns, DropBadSignatures bool
-	// MaxRequestAge is Salt's request_server_ttl. It needs clocks that agree, so the default is no limit.
+	// MaxRequestAge refuses requests that their minion dated further back (Salt's request_server_ttl).
+	// It needs clocks that agree, so the default is no limit.
 	MaxRequestAge time.Duration
 	// KeyFile is read into Auth.SigningKey, and made if it is missing.
 	KeyFile       string
@@ -158,13 +159,13 @@ type Signing struct {
 
 // MinionRules says what signed-in minions may do besides their own work. By default they
 // may read the mine and delete their own key. The keys of the maps are regular
-// expressions for minion ids.
+// expressions, which must match all of a minion's id.
 type MinionRules struct {
-	// Publish is Salt's peer. Like those of the next two, its expressions must match all of an id.
+	// Publish lists the jobs that each minion may send to others (Salt's peer). By default none may.
 	Publish map[string]eauth.ACL
-	// Run is Salt's peer_run.
+	// Run lists the runners that each minion may call (Salt's peer_run). By default none may.
 	Run map[string]eauth.ACL
-	// Mine is Salt's mine_get: expressions for the names that a minion may read. Nil allows all.
+	// Mine lists expressions for the names that each minion may read from the mine (Salt's mine_get). Nil allows all.
 	Mine map[string][]string
 	// MaxUpload is the size of the largest file that cp.push may store under CacheDir. Zero allows none.
 	MaxUpload int64
@@ -181,13 +182,14 @@ type Stores struct {
 	Generations auth.GenerationStore
 	Jobs        store.Jobs
 	Minions     store.Minions
-	// Layout is that of CacheDir. By default it is the one found there, else that of Salt 3008.
+	// Layout says how minion data and tokens are filed in CacheDir.
+	// By default it is the one found there, else that of Salt 3008.
 	Layout store.Layout
-	// HashType is Salt's hash_type, which names job folders. The default is sha256.
+	// HashType is the hash by which job folders are named (Salt's hash_type). The default is sha256.
 	HashType string
 	// KeepJobs defaults to 24 hours. A negative value keeps them for ever.
 	KeepJobs time.Duration
-	// NoReturns is Salt's job_cache: false. Only the latest returns are kept, in memory.
+	// NoReturns keeps only the latest returns, in memory (Salt's job_cache: false).
 	NoReturns bool
 	// NoPeerRuns keeps the runners that minions call, and their results, out of the
 	// job cache (Salt's runner_returns: false).

@@ -21,7 +21,8 @@
 //
 // Packages fileserver, pillar and store have the interfaces for what a master serves
 // and keeps. [Handle] adds a command for minions; [HandleRunner] and [HandleWheel]
-// add functions for operators.
+// add functions for operators. A [Module] can also claim options, run beside the master,
+// and wrap its work in [Middleware]. Code that stalls or panics costs only the work that needs it.
 //
 // # Guarantees
 //

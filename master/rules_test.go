@@ -189,3 +189,38 @@ func TestJobsExpireAndTheirHookIsTold(t *testing.T) {
 		}
 	})
 }
+
+func TestAMinionCallsOnlyTheRunnersOfItsRule(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startOn(t, tcp.Protocol(), master.Config{Minions: master.MinionRules{Run: map[string]eauth.ACL{"a": acl(eauth.Rule{Fun: "may.run"})}}})
+		a := r.minion("a")
+		for fun, want := range map[string]string{"may.run": "true", "may_not.run": "{}"} {
+			master.HandleRunner(r.Master, fun, func(context.Context, struct{}) (bool, error) { return true, nil })
+			if got := r.ask(a, "minion_runner", `{"fun": "`+fun+`", "arg": []}`); got != want {
+				t.Errorf("%s: got %s", fun, got)
+			}
+		}
+	})
+}
+
+func TestAnUploadDoesNotWriteThroughALink(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		dir := t.TempDir()
+		r := startOn(t, tcp.Protocol(), master.Config{PKIDir: t.TempDir(), CacheDir: dir, Minions: master.MinionRules{MaxUpload: 100}})
+		a, files := r.minion("a"), filepath.Join(dir, "minions", "a", "files")
+		r.ask(a, "_file_recv", `{"path": ["first"], "loc": 0, "data": "kept"}`)
+		check(t, os.Symlink("first", filepath.Join(files, "link")))
+		if got := r.ask(a, "_file_recv", `{"path": ["link"], "loc": 0, "data": "lost"}`); got != "false" || string(must(os.ReadFile(filepath.Join(files, "first")))) != "kept" {
+			t.Errorf("got %s", got)
+		}
+	})
+}
+
+func TestAKeyThatWouldTakeMinutesToMakeIsRefused(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := startOn(t, tcp.Protocol(), master.Config{})
+		if _, err := r.Wheel(r.ctx, job.Command{Fun: "key.gen", Kwargs: map[string]int{"keysize": 16384}}); !strings.Contains(fmt.Sprint(err), "at most 8192") {
+			t.Errorf("got %v", err)
+		}
+	})
+}

@@ -25,7 +25,7 @@ type PublishConfig struct {
 	// OnPresence is told when an id gets its first connection or loses its last.
 	// Calls come one at a time, in order, and may use the server.
 	OnPresence func(id string, present bool)
-	// OrderMasters is Salt's order_masters: syndics get targeted publishes too,
+	// OrderMasters sends targeted publishes to syndics too (Salt's order_masters),
 	// which on tcp means that everybody does.
 	OrderMasters bool
 }

@@ -178,3 +178,44 @@ func FuzzParseToken(f *testing.F) {
 		}
 	})
 }
+
+func TestAnOverlongPasswordReachesNoAuthenticator(t *testing.T) {
+	a, err := eauth.NewAuthority(eauth.Config{FailureDelay: -1, Backends: map[string]eauth.Backend{
+		"site": {Authenticator: eauth.InsecureAuto(), Users: map[string]eauth.ACL{"*": aclOf(t, `["all"]`)}},
+	}})
+	if err != nil {
+		t.Fatal(err)
+	}
+	long := job.Credentials{Eauth: "site", User: "alice", Password: strings.Repeat("x", 17<<10)}
+	_, commandErr := a.Authenticate(t.Context(), long)
+	if _, loginErr := a.Login(t.Context(), long, 0); !errors.Is(commandErr, job.ErrUnauthenticated) || !errors.Is(loginErr, job.ErrUnauthenticated) {
+		t.Errorf("got %v and %v", commandErr, loginErr)
+	}
+}
+
+func TestATokenEndsWithItsBackEndAndOnlySomeChooseItsLife(t *testing.T) {
+	tokens := new(eauth.MemoryTokens)
+	a := newAuthority(t, eauth.Config{Tokens: tokens, MayChooseLifetime: func(_, user string) bool { return user == "alice" }})
+	without, err := eauth.NewAuthority(eauth.Config{Tokens: tokens})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for user, want := range map[string]time.Duration{"alice": 100 * time.Hour, "carol": 12 * time.Hour} {
+		token, err := a.Login(t.Context(), login(user), 100*time.Hour)
+		if got := token.Expire.Sub(token.Start); err != nil || got != want {
+			t.Errorf("%s has a token for %v: %v", user, got, err)
+		}
+		if _, err := without.Token(t.Context(), token.Value); !errors.Is(err, job.ErrUnauthenticated) {
+			t.Errorf("without its back end: %v", err)
+		}
+	}
+}
+
+func TestASudoerIsHeldToRulesOnlyWithSudoACL(t *testing.T) {
+	for _, held := range []bool{false, true} {
+		a := newAuthority(t, eauth.Config{SudoACL: held, PublisherACL: map[string]eauth.ACL{"bob": aclOf(t, `["own"]`)}})
+		if op, err := a.AsOwner("sudo_bob"); err != nil || op.ACL.IsUnrestricted() == held {
+			t.Errorf("with SudoACL %v: %s, %v", held, op.ACL.Raw(), err)
+		}
+	}
+}

@@ -24,8 +24,8 @@ import (
 
 // Config configures a [Handler].
 type Config struct {
-	// Clients is Salt's netapi_enable_clients: the kinds of command that may run, out
-	// of [Clients]. As in Salt, none may by default.
+	// Clients lists the kinds of command that may run, out of [Clients] (Salt's
+	// netapi_enable_clients). As in Salt, none may by default.
 	Clients []string
 	// Client has the waits for minions. Its MaxOutage defaults to 15 s here.
 	Client client.Config

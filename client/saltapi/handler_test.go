@@ -3,6 +3,7 @@ package saltapi_test
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/netip"
 	"runtime"
@@ -260,4 +261,27 @@ func BenchmarkGateway(b *testing.B) {
 			b.Fatal(a.Body)
 		}
 	}
+}
+
+func TestALargeAnswerIsHeldOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := serve(t, saltapi.Config{})
+		live := func() int {
+			var stats runtime.MemStats
+			synctest.Wait()
+			runtime.GC()
+			runtime.GC() // for the pools
+			runtime.ReadMemStats(&stats)
+			return int(stats.HeapAlloc)
+		}
+		const size, commands = 2 << 20, 6
+		body := "[" + strings.Repeat(local(`["web1", "web2"]`, "check.big", fmt.Sprintf(`, "tgt_type": "list", "arg": [%d]`, size))+",", commands)
+		before := live()
+		response := g.Open(t.Context(), t, "POST /", body[:len(body)-1]+"]")
+		defer response.Body.Close()
+		held := live() - before
+		if got := ct.Must(io.Copy(io.Discard, response.Body)); got/size != 2*commands || held > int(got)*14/10 {
+			t.Errorf("%d bytes were held for an answer of %d", held, got)
+		}
+	})
 }

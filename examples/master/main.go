@@ -15,6 +15,7 @@ import (
 
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/cluster"
+	"github.com/saltwire/saltwire/tracing"
 )
 
 func main() {
@@ -40,7 +41,7 @@ func run(dir string, logger *slog.Logger) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
 	}
-	cfg, err := master.LoadConfig(dir, logger)
+	cfg, err := master.LoadConfig(dir, logger, tracing.Master(nil))
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 
 // Config describes a Tree.
 type Config struct {
-	// Roots is Salt's pillar_roots. Top files are read in this order, but that of base first.
+	// Roots lists each environment's folders (Salt's pillar_roots). Top files are read in this order, but that of base first.
 	Roots      []Root
 	Nodegroups target.Nodegroups
 	// Options are other options of Salt's master, by their names there: such as

@@ -77,7 +77,7 @@ func TestTheManualsModulesWorkFromAnotherModule(t *testing.T) {
 		password, fun string
 		allowed       bool
 	}{{"sesame", "test.ping", true}, {"sesame", "test.version", false}, {"guess", "test.ping", false}} {
-		if r := lab.Try("salt", "-a", "pam", "--username=ann", "--password="+c.password, "-t", "60", "m", c.fun); (r.Code == 0) != c.allowed {
+		if r := lab.Try("salt", "-a", "pam", "--username=ann", "--password="+c.password, "-t", "60", "m", c.fun); strings.HasPrefix(r.Stdout, "m:") != c.allowed {
 			t.Errorf("%+v: %+v", c, r)
 		}
 	}

@@ -27,7 +27,7 @@ func released(t *testing.T) string {
 	return dir
 }
 
-// The excerpts in its manual are from its examples, so those are run too.
+// The excerpts in its manual are from its examples, so those are built too.
 func TestTheProgramsOfTheFirstReleaseBuildUnchanged(t *testing.T) {
 	t.Parallel()
 	old, files := released(t), map[string]string{}
@@ -43,7 +43,13 @@ func TestTheProgramsOfTheFirstReleaseBuildUnchanged(t *testing.T) {
 				files[fmt.Sprint("manual/", name, i, "/", file)] = program
 			}
 		case filepath.Base(name) == "example_test.go", strings.HasPrefix(name, "examples/") && strings.HasSuffix(name, ".go") && !strings.HasSuffix(name, "_test.go"):
-			files[name] = readFile(t, path)
+			text := readFile(t, path)
+			if strings.Contains(text, "must(") && !strings.Contains(text, "func must") { // it stood in another test file
+				text += "func must[T any](v T, _ error) T { return v }\n"
+			}
+			if !strings.Contains(text, modulePath+"/internal/") {
+				files[name] = text
+			}
 		}
 		return err
 	}))
@@ -96,11 +102,11 @@ func TestWhatTheFirstReleaseStoredOpens(t *testing.T) {
 				t.Errorf("the grains: %v", err)
 			}
 			m.awaitPing(t, "m")
-			if mine := m.call(t, "m", "mine.get", "*", "test.ping").String(); mine != `{"m":true}` {
-				t.Errorf("the mine: %s", mine)
-			}
 			if stats := m.Stats(); stats.SignIns > 0 {
 				t.Errorf("the generation was lost: %+v", stats)
+			}
+			if mine := m.call(t, "m", "mine.get", "*", "test.ping").String(); mine != `{"m":true}` {
+				t.Errorf("the mine: %s", mine)
 			}
 		})
 	}
