@@ -163,7 +163,7 @@ type Signing struct {
 type MinionRules struct {
 	// Publish lists the jobs that each minion may send to others (Salt's peer). By default none may.
 	Publish map[string]eauth.ACL
-	// Run lists the runners that each minion may call (Salt's peer_run). By default none may.
+	// Run lists the runners that each minion may call, as rules on "@runner" (Salt's peer_run). By default none may.
 	Run map[string]eauth.ACL
 	// Mine lists expressions for the names that each minion may read from the mine (Salt's mine_get). Nil allows all.
 	Mine map[string][]string

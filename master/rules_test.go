@@ -192,7 +192,7 @@ func TestJobsExpireAndTheirHookIsTold(t *testing.T) {
 
 func TestAMinionCallsOnlyTheRunnersOfItsRule(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := startOn(t, tcp.Protocol(), master.Config{Minions: master.MinionRules{Run: map[string]eauth.ACL{"a": acl(eauth.Rule{Fun: "may.run"})}}})
+		r := startOn(t, tcp.Protocol(), master.Config{Minions: master.MinionRules{Run: map[string]eauth.ACL{"a": acl(eauth.Rule{On: "@runner", Fun: "may.run"})}}})
 		a := r.minion("a")
 		for fun, want := range map[string]string{"may.run": "true", "may_not.run": "{}"} {
 			master.HandleRunner(r.Master, fun, func(context.Context, struct{}) (bool, error) { return true, nil })
