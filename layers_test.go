@@ -51,7 +51,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./auth":      {"./crypt"},
 		"./event":     {"./transport"},
 		"./channel":   {"./transport", "./crypt", "./auth", "./channel"},
-		"./minion":    layers,
+		"./minion":    slices.Concat(layers, []string{"./minion/internal"}),
 		"./master":    slices.Concat(layers, services),
 		"./client":    slices.Concat(layers, []string{"./client", "./master/store"}),
 

@@ -123,7 +123,8 @@ func Ask[R any](ctx context.Context, c *Client, q message.Request[R]) (reply R, 
 		do = c.DoPrivate
 	}
 	raw, err := do(ctx, q.Command(), fields)
-	if err == nil && message.Decode(raw, &reply) != nil {
+	_, wantsTruth := any(reply).(bool) // as which the text of a failure would pass
+	if err == nil && (wantsTruth && raw.Kind() == payload.KindText || message.Decode(raw, &reply) != nil) {
 		err = fmt.Errorf("%s to %s: %w (it answered %.80s)", q.Command(), c.cfg.Addr, ErrFailed, raw)
 	}
 	return reply, err

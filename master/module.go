@@ -3,15 +3,11 @@ package master
 import (
 	"context"
 	"errors"
-	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 
 	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/internal/guest"
-	"github.com/saltwire/saltwire/internal/logs"
-	"github.com/saltwire/saltwire/retry"
 )
 
 // A Module adds something to a master. Pass it to [LoadConfig], or add it to [Config].Modules.
@@ -47,17 +43,9 @@ func (c *Config) configure(options *config.Section) error {
 			continue
 		}
 		c.Modules[i] = configured{module}
-		errs = append(errs, contain(c.Logger, module, func() error { return module.Configure(options, c) }))
+		errs = append(errs, guest.InModule(c.Logger, module, func() error { return module.Configure(options, c) }))
 	}
 	return errors.Join(errs...)
-}
-
-func contain(log *slog.Logger, module Module, f func() error) error {
-	_, err := guest.Contain(context.Background(), logs.OrDiscard(log), "a module", func(context.Context) (struct{}, error) { return struct{}{}, f() })
-	if err != nil {
-		return fmt.Errorf("module %T: %w", module, err)
-	}
-	return nil
 }
 
 // modules returns them as they were given.
@@ -73,7 +61,7 @@ func (c *Config) modules() (modules []Module) {
 func (m *Master) attachModules() error {
 	for _, module := range m.cfg.modules() {
 		if attacher, ok := module.(Attacher); ok {
-			if err := contain(m.log, module, func() error { return attacher.Attach(m) }); err != nil {
+			if err := guest.InModule(m.log, module, func() error { return attacher.Attach(m) }); err != nil {
 				return err
 			}
 		}
@@ -82,12 +70,5 @@ func (m *Master) attachModules() error {
 }
 
 func (m *Master) runModule(ctx context.Context, module Module) error {
-	for loop := (retry.Policy{}).Loop(); ; {
-		err := contain(m.log, module, func() error { return module.Run(ctx, m) })
-		if ctx.Err() == nil && !errors.Is(err, guest.ErrPanic) {
-			return err
-		} else if loop.Next(ctx, passing(err)) != nil {
-			return nil
-		}
-	}
+	return guest.RunModule(ctx, m.log, module, func() error { return module.Run(ctx, m) })
 }

@@ -8,11 +8,11 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
-	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/minion/internal/pillar"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -44,7 +44,7 @@ type Config struct {
 	// Ephemeral lets the minion make a key that it does not keep. It excludes Dir and PKIDir.
 	Ephemeral bool
 
-	// Suite has the algorithms, which must be the master's.
+	// Suite chooses the algorithms for keys, signatures and encryption. They must be the master's.
 	Suite crypt.Suite
 	// Trust says which master to believe. By default it is the first that accepts the
 	// minion, whose key is then pinned in PKIDir.
@@ -53,7 +53,7 @@ type Config struct {
 
 	// Transport defaults to zeromq over the system's network, with Logger.
 	Transport transport.ClientConfig
-	// PublishPort replaces the port that the master announces.
+	// PublishPort is the master's port for jobs. By default it is the one that the master names at sign-in.
 	PublishPort int
 	// RequestTimeout bounds one attempt at a request. The default is 60 s.
 	RequestTimeout time.Duration
@@ -75,10 +75,14 @@ type Config struct {
 	HostAccess bool
 	// Fallback gets the calls of functions that the minion lacks, such as [SaltCall].
 	Fallback Handler
-	// Middleware wraps every call, the first outermost.
+	// Middleware wraps every call of a function, the first outermost. The context has the job, for [JobOf], and its
+	// trace, for message.TraceOf. A trace that a layer passes to next with message.WithTrace goes with the requests
+	// and events of the function, and with the job's return.
 	Middleware []func(next Handler) Handler
-	Jobs       Jobs
-	Hooks      Hooks
+	// Modules add functions, grains and work of their own.
+	Modules []Module
+	Jobs    Jobs
+	Hooks   Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
 
@@ -87,33 +91,31 @@ type Config struct {
 
 // fileOptions are those of Salt's file that only tune the built-in functions and targets.
 type fileOptions struct {
-	pillarEnvFromSaltEnv, mergeLists, raiseOnMissing bool
+	pillar     pillar.Options
+	nodegroups target.Nodegroups
 	// alwaysShell is cmd_safe: false.
 	alwaysShell bool
-	filters     payload.Raw // of commands
-	nodegroups  target.Nodegroups
-	ignored     []string
 }
 
 // Security has the rules for messages beyond [Config.Trust].
 type Security struct {
 	// MinVersion is the lowest protocol that a master may speak: 3, the default, or 2.
 	MinVersion int
-	// SignRequests is Salt's minion_sign_messages.
+	// SignRequests signs each request with the minion's key, for a master that demands it (Salt's minion_sign_messages).
 	SignRequests bool
 	// InsecureUnsignedPublishes takes jobs without checking the master's signature.
 	// Any minion that can tamper with the connection can then send one.
 	InsecureUnsignedPublishes bool
 	// AutosignGrains names the grains that a sign-in shows, in clear, so that the master can accept the key by itself.
 	AutosignGrains []string
-	// Now dates requests, for a master with request_server_ttl. The default is time.Now.
+	// Now dates requests, which a master may refuse if they seem old (its request_server_ttl). The default is time.Now.
 	Now func() time.Time
 }
 
 // GrainSources are read by [New] and by [Minion.Refresh]. Each replaces the grains
 // of those before it.
 type GrainSources struct {
-	// NoCore leaves out [CoreGrains].
+	// NoCore leaves out the facts about the host that [CoreGrains] finds.
 	NoCore bool
 	// File is a YAML map, like /etc/salt/grains. It may be missing. grains.setval writes to it.
 	File string
@@ -123,9 +125,10 @@ type GrainSources struct {
 
 // Mine fills the master's mine after connecting, and on a timer.
 type Mine struct {
-	// Functions is Salt's mine_functions. Those in the pillar are added.
+	// Functions maps the names of functions to their arguments (Salt's mine_functions). Their results are
+	// stored in the mine, where other minions can read them. Those that the pillar lists are added.
 	Functions payload.Map
-	// Interval defaults to an hour. A negative value leaves it all to mine.update.
+	// Interval is the time between updates, an hour by default. With a negative value only the function mine.update makes one.
 	Interval time.Duration
 }
 
@@ -133,9 +136,9 @@ type Mine struct {
 type Announce struct {
 	// Grains names those that go into the start event.
 	Grains []string
-	// Legacy fires minion_start too.
+	// Legacy also fires the start event under its older tag, minion_start.
 	Legacy bool
-	// Ping is how often minion_ping is fired. Zero means never.
+	// Ping is how often the event minion_ping says that the minion is still there. Zero means never.
 	Ping time.Duration
 }
 
@@ -151,7 +154,7 @@ type Jobs struct {
 	HeldBytes int
 	// Remember is how many of the latest jids are not run again. The default is 1,024.
 	Remember int
-	// Ordered is Salt's multifunc_ordered: a job of several functions returns lists, not maps.
+	// Ordered makes a job of several functions return a list of their results, not a map by name (Salt's multifunc_ordered).
 	Ordered bool
 }
 
@@ -172,10 +175,8 @@ type Hooks struct {
 
 func (cfg Config) withDefaults() Config {
 	if cfg.Dir != "" {
-		cfg.PKIDir = cmp.Or(cfg.PKIDir, filepath.Join(cfg.Dir, "pki"))
 		cfg.CacheDir = cmp.Or(cfg.CacheDir, filepath.Join(cfg.Dir, "cache"))
 	}
-	cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, cfg.Logger)
 	cfg.Mine.Interval = cmp.Or(cfg.Mine.Interval, time.Hour)
 	jobs := &cfg.Jobs
 	jobs.Max, jobs.Remember = cmp.Or(jobs.Max, 256), cmp.Or(jobs.Remember, defaultRemember)
@@ -183,16 +184,10 @@ func (cfg Config) withDefaults() Config {
 	return cfg
 }
 
-func (cfg Config) uplink(grains payload.Raw) uplink.Config {
-	return uplink.Config{
-		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "minion_master.pub", Passphrase: cfg.Passphrase, Ephemeral: cfg.Ephemeral,
-		Identity: auth.IdentityConfig{
-			ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.Security.MinVersion,
-			AutosignGrains: pick(grains, cfg.Security.AutosignGrains),
-		},
-		Client: channel.ClientConfig{
-			Transport: cfg.Transport, PublishPort: cfg.PublishPort, RequestTimeout: cfg.RequestTimeout, Retry: cfg.Retry,
-			SignRequests: cfg.Security.SignRequests, InsecureUnsignedPublishes: cfg.Security.InsecureUnsignedPublishes, Now: cfg.Security.Now,
-		},
+func (cfg *Config) link() uplink.Settings {
+	return uplink.Settings{
+		ID: &cfg.ID, Masters: &cfg.Masters, Dir: &cfg.Dir, PKIDir: &cfg.PKIDir, Key: &cfg.Key, Passphrase: &cfg.Passphrase, Ephemeral: &cfg.Ephemeral,
+		Suite: &cfg.Suite, Trust: &cfg.Trust, Transport: &cfg.Transport, PublishPort: &cfg.PublishPort, RequestTimeout: &cfg.RequestTimeout, Retry: &cfg.Retry,
+		MinVersion: &cfg.Security.MinVersion, SignRequests: &cfg.Security.SignRequests, InsecureUnsignedPublishes: &cfg.Security.InsecureUnsignedPublishes,
 	}
 }

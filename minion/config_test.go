@@ -11,12 +11,12 @@ import (
 	"github.com/saltwire/saltwire/minion"
 )
 
-func load(t *testing.T, text string) (minion.Config, error) {
+func load(t *testing.T, text string, modules ...minion.Module) (minion.Config, error) {
 	dir := t.TempDir()
 	if err := os.WriteFile(filepath.Join(dir, "minion"), []byte("id: m\nroot_dir: "+dir+"\n"+text), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	return minion.LoadConfig(dir, nil)
+	return minion.LoadConfig(dir, nil, modules...)
 }
 
 func TestLoadConfigFollowsSalt(t *testing.T) {

@@ -12,9 +12,15 @@
 // functions of test, sys, saltutil, grains, pillar, cp, event, mine and publish are built
 // in. [Config.HostAccess] adds cmd.run, and [SaltCall] hands all others to Salt.
 //
+// [Minion.Invoke] calls one by its name, and [Minion.Submit] runs it as a job of the minion's own.
+//
+// # Modules
+//
+// A [Module] claims options of Salt's file, adds functions and middleware, and works beside the minion.
+//
 // # Asking the master
 //
-// See [Minion.Pillar], [Minion.Fetch], [Minion.Fire], [Minion.MineSend], [MineGet],
+// See [Minion.Pillar], [Minion.Fetch], [Minion.FS], [Minion.Fire], [Minion.MineSend], [MineGet],
 // [Minion.Publish] and [Call]. With a function's context they go to the master of its job.
 // With any other they go to the first master that is connected, and wait for one.
 //

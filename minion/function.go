@@ -2,22 +2,18 @@ package minion
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"reflect"
+	"slices"
 	"strings"
 
-	"github.com/saltwire/saltwire/internal/bind"
-	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/minion/internal/command"
+	"github.com/saltwire/saltwire/minion/internal/function"
+	"github.com/saltwire/saltwire/minion/internal/pillar"
 )
 
 // A Handler runs one call of any function. Its value may be a [Result].
 type Handler func(context.Context, job.Call) (any, error)
-
-// ErrUnknownFunction is what a [Handler] returns for a function that it lacks.
-var ErrUnknownFunction = errors.New("the function is not available")
 
 // Result is a function's value with Salt's trimmings. Return one to fail with a value
 // or a code of your own.
@@ -44,115 +40,71 @@ type Result struct {
 // false "result" or "success", as in Salt. The context ends when the job is killed
 // or the minion stops. Handle panics if In is not a struct with valid tags.
 func Handle[In, Out any](m *Minion, name string, f func(context.Context, In) (Out, error), doc ...string) {
-	added := define(strings.Join(doc, "\n"), func(_ *Minion, ctx context.Context, in In) (Out, error) { return f(ctx, in) })
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.functions[name] = added
+	m.parts.Functions.Set(name, function.Define(strings.Join(doc, "\n"), func(_ any, ctx context.Context, in In) (Out, error) { return f(ctx, in) }))
 }
 
 // JobOf returns the job that a function's context belongs to.
 func JobOf(ctx context.Context) (job.Job, bool) {
-	if j := scopeOf(ctx).job; j != nil {
+	if j := function.ScopeOf(ctx).Job; j != nil {
 		return *j, true
 	}
 	return job.Job{}, false
 }
 
-// scope is what a function's context knows. Work on a timer has no job.
-type scope struct {
-	minion *Minion
-	link   *uplink.Link
-	job    *job.Job
-	// alive outlasts the job's context after saltutil.term_job.
-	alive context.Context
-	// mining says that the mine calls the function. Salt then passes the arguments as they are, without the job's fields.
-	mining bool
-}
-
-type scopeKey struct{}
-
-func scopeOf(ctx context.Context) scope {
-	s, _ := ctx.Value(scopeKey{}).(scope)
-	return s
-}
-
-// function never changes, so all minions share the built-in ones.
-type function struct {
-	doc       string
-	signature *bind.Signature
-	run       func(m *Minion, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error)
-	// hostAccess says that it needs Config.HostAccess.
-	hostAccess bool
-	// ours says that it acts on this minion, which the fallback cannot do in its place.
-	ours bool
-}
-
-// define takes the minion first, as a method expression does.
-func define[In, Out any](doc string, f func(*Minion, context.Context, In) (Out, error)) *function {
-	signature, err := bind.Of(reflect.TypeFor[In]())
-	if err != nil {
-		panic(fmt.Sprintf("minion.Handle: %v", err))
-	}
-	return &function{doc: doc, signature: signature, run: func(m *Minion, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error) {
-		var in In
-		if err := signature.Bind(&in, positional, keywords); err != nil {
-			return nil, argumentError{err, doc}
+// SaltCall returns a [Config.Fallback] that hands a call to Salt's salt-call program,
+// so that the minion has all of Salt's functions, state.apply among them, and costs
+// nothing while they are not in use. The folder has Salt's configuration for this same
+// minion. Four calls run at once; more wait.
+//
+// The function gets the job's own jid and fields, and values keep their types both ways.
+// Arguments go through standard input, where other users cannot see them.
+func SaltCall(program, configDir string) Handler {
+	return outward(command.SaltCall(program, configDir, func(ctx context.Context) ([]pillar.CommandFilter, error) {
+		if m, ok := function.ScopeOf(ctx).Minion.(*Minion); ok {
+			return m.parts.Pillars.CommandFilters(ctx)
 		}
-		return f(m, ctx, in)
-	}}
+		return nil, nil
+	}))
 }
 
-// find returns a function, or nil, and whether it is built in.
-func (m *Minion) find(name string) (f *function, builtIn bool) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if f := m.functions[name]; f != nil {
-		return f, false
-	}
-	if f := m.builtIn[name]; f != nil && (m.cfg.HostAccess || !f.hostAccess) {
-		return f, true
-	}
-	return nil, false
-}
-
-func (m *Minion) dispatch(ctx context.Context, call job.Call) (value any, err error) {
-	f, builtIn := m.find(call.Fun)
-	if f == nil {
-		err = ErrUnknownFunction
-	} else {
-		positional, keywords := split(ctx, call)
-		if builtIn {
-			err = vet(f.signature, positional, keywords)
+// outward gives a handler's results the public type.
+func outward(h function.Handler) Handler {
+	return func(ctx context.Context, call job.Call) (any, error) {
+		value, err := h(ctx, call)
+		if result, ok := value.(function.Result); ok {
+			value = Result(result)
 		}
-		if err == nil {
-			value, err = f.run(m, ctx, positional, keywords)
-		}
-	}
-	// Salt's own function may take the arguments that ours declines.
-	_, declined := errors.AsType[argumentError](err)
-	if m.cfg.Fallback == nil || f != nil && (!builtIn || f.ours || !declined) {
 		return value, err
 	}
-	value, fallbackErr := m.cfg.Fallback(ctx, call)
-	if errors.Is(fallbackErr, ErrUnknownFunction) {
-		return nil, err
-	}
-	return value, fallbackErr
 }
 
-// split is call.Split, but for the mine, to which a text such as "a=1" is no keyword.
-func split(ctx context.Context, call job.Call) (positional []payload.Raw, keywords []job.Keyword) {
-	if !scopeOf(ctx).mining {
-		return call.Split()
+// inward reverses outward.
+func inward(h Handler) function.Handler {
+	if h == nil {
+		return nil
 	}
-	var maps []payload.Raw
-	for arg := range call.Args.Items() {
-		if isTrue(arg.Get(keywordMark)) {
-			maps = append(maps, arg)
-		} else {
-			positional = append(positional, arg)
+	return func(ctx context.Context, call job.Call) (any, error) {
+		value, err := h(ctx, call)
+		if p, ok := value.(*Result); ok && p != nil {
+			value = *p
 		}
+		if result, ok := value.(Result); ok {
+			value = function.Result(result)
+		}
+		return value, err
 	}
-	_, keywords = job.Call{Args: payload.List(maps...)}.Split()
-	return positional, keywords
+}
+
+// wrap puts the middleware around a handler. The trace that a layer passes on is noted for the job's return.
+func wrap(h Handler, middleware []func(Handler) Handler) Handler {
+	for _, layer := range slices.Backward(middleware) {
+		next := h
+		h = layer(func(ctx context.Context, call job.Call) (any, error) {
+			if place := function.ScopeOf(ctx).Trace; place != nil {
+				place.Store(new(message.TraceOf(ctx)))
+			}
+			return next(ctx, call)
+		})
+	}
+	return h
 }

@@ -3,64 +3,50 @@ package minion
 import (
 	"context"
 	"errors"
-	"fmt"
-	"hash/maphash"
-	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/crypt"
-	"github.com/saltwire/saltwire/internal/gate"
-	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/guest"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/uplink"
-	"github.com/saltwire/saltwire/payload"
-	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/minion/internal/builtin"
 )
-
-// ErrClosed reports a minion whose [Minion.Run] has ended. It is also the cause
-// with which that cancels the running functions.
-var ErrClosed = retry.Mark(errors.New("the minion has stopped"), retry.Permanent)
 
 // After a stop, a job that is still running after answerAfter gets a failed return, and Run returns after leaveAfter.
 const answerAfter, leaveAfter = uplink.Linger - time.Second, 10 * time.Second
 
 // Minion is a Salt minion. Its methods are safe for concurrent use.
 type Minion struct {
-	cfg     Config
-	log     *slog.Logger
-	links   []*uplink.Link
-	handler Handler // dispatch, inside the middleware
-	builtIn map[string]*function
-	started atomic.Bool
-	ended   chan struct{}
-	work    crew
-	// running ends when the minion is told to stop, and sending a little later.
-	running, sending context.Context
-	// changing is the turn to change the static grains, and saving that to write the restrictions.
-	changing gate.Gate
-	saving   sync.Mutex
+	partsDoor // for the modules of this library
+	parts     *builtin.Parts
+	cfg       Config
+	// host lives until stop is called. The last returns are sent until hangUp is.
+	host         guest.Host
+	stop, hangUp context.CancelCauseFunc
+	run          runContext
+	jids         job.IDSource
 
-	onLink, onJob, onReturn hook
-	grainSource             guest
+	onLink, onJob, onReturn, onRetry guest.Hook
+}
 
-	mu        sync.Mutex
-	functions map[string]*function
-	miners    map[string]guest // the functions that the mine's timer calls, by their names there
-	layers    grainLayers
-	grains    payload.Raw // the layers, joined
+type partsDoor = private.Door[*builtin.Parts]
 
-	pillars      map[*uplink.Link]*pillar
-	sessions     map[*uplink.Link]*session
-	reported     map[*uplink.Link]payload.Raw // what a master was last told of unsupported options
-	pillarsAsked uint64
-	latest       *uplink.Link  // the last to connect
-	connected    chan struct{} // closed and replaced when a link comes up
-	failure      error
-	jobs         jobTable
-	stats        Stats
+// runContext never ends, and has the values of Run's context once there is one.
+type runContext struct {
+	context.Context
+	values atomic.Pointer[context.Context]
+}
+
+func (r *runContext) Value(key any) any {
+	if ctx := r.values.Load(); ctx != nil {
+		return (*ctx).Value(key)
+	}
+	return nil
 }
 
 // Stats counts a minion's work since it started.
@@ -79,40 +65,23 @@ type Stats struct {
 	Dropped uint64
 }
 
-// New checks the configuration, reads the grains, and finds or makes the key. It does not dial.
+// New checks the configuration, reads the grains, finds or makes the key, and attaches the modules. It does not dial.
 func New(cfg Config) (*Minion, error) {
-	cfg = cfg.withDefaults()
-	if jobs := cfg.Jobs; min(jobs.Max, jobs.QueueBytes, jobs.HeldBytes, jobs.Remember) < 0 {
-		return nil, errors.New("a limit in Config.Jobs is negative")
+	options := new(config.Section)
+	err := errors.Join(cfg.configure(options), options.Err())
+	m := &Minion{cfg: cfg.withDefaults(), jids: job.IDSource{Unique: true}}
+	if err == nil {
+		err = m.assemble()
 	}
-	m := &Minion{
-		cfg: cfg, builtIn: builtIns(), log: logs.Limited(cfg.Logger), ended: make(chan struct{}), changing: make(gate.Gate, 1),
-		functions: map[string]*function{}, miners: map[string]guest{}, connected: make(chan struct{}),
-		pillars: map[*uplink.Link]*pillar{}, sessions: map[*uplink.Link]*session{}, reported: map[*uplink.Link]payload.Raw{},
-		jobs: jobTable{active: map[string]*task{}, seed: maphash.MakeSeed()},
-	}
-	m.onLink, m.onJob, m.onReturn = hook{minion: m, width: 1}, hook{minion: m, width: 1}, hook{minion: m, width: manyHooks}
-	m.grainSource = m.newGuest("GrainSources.Func", 8)
-	m.guardLinks()
-	m.handler = m.dispatch
-	for _, wrap := range slices.Backward(cfg.Middleware) {
-		m.handler = wrap(m.handler)
-	}
-	err := m.readGrains(context.Background())
-	if err != nil {
-		return nil, err
-	}
-	if m.links, err = uplink.Open(m.cfg.uplink(m.grains)); err != nil {
-		return nil, err
-	}
-	m.latest = m.links[0]
-	shared := new(pillar)
-	for _, l := range m.links {
-		if m.pillars[l] = shared; !cfg.Failover {
-			m.pillars[l] = &pillar{master: l.Addr()}
+	modules, _ := cfg.modules()
+	for _, module := range modules {
+		if attacher, ok := module.(Attacher); ok && err == nil {
+			err = guest.InModule(cfg.Logger, module, func() error { return attacher.Attach(m) })
 		}
 	}
-	m.restoreRules()
+	if err != nil {
+		return nil, errors.Join(err, closeModules(&cfg))
+	}
 	return m, nil
 }
 
@@ -120,82 +89,71 @@ func New(cfg Config) (*Minion, error) {
 func (m *Minion) ID() string { return m.cfg.ID }
 
 // PublicKey returns the key by which masters know this minion.
-func (m *Minion) PublicKey() *crypt.PublicKey { return m.links[0].Key }
+func (m *Minion) PublicKey() *crypt.PublicKey { return m.parts.Masters.Links[0].Key }
 
 // Run signs in, runs jobs, reconnects and follows key rotation until ctx ends, and
-// then returns nil. It returns an error only when no master can ever work, or the
-// retry policy gives up. A second call returns [ErrClosed].
+// then returns nil. It returns an error only when no master can ever work, the
+// retry policy gives up, or a module fails. A second call returns [ErrClosed].
 //
 // On its way out it cancels the running functions, and gives the last returns three seconds.
-// It waits for functions and hooks for ten. Only those that take longer outlive it.
+// It waits for functions, hooks and modules for ten. Only those that take longer outlive it.
 func (m *Minion) Run(ctx context.Context) error {
-	if m.started.Swap(true) {
+	if !m.run.values.CompareAndSwap(nil, new(context.WithoutCancel(ctx))) {
 		return ErrClosed
 	}
-	base := context.WithoutCancel(ctx)
-	running, stop := context.WithCancelCause(base)
-	sending, hangUp := context.WithCancelCause(base)
-	m.mu.Lock()
-	m.running, m.sending = running, sending
-	m.mu.Unlock()
 	var answer, linger *time.Timer
 	var deadline time.Time
 	windDown := sync.OnceFunc(func() {
-		stop(ErrClosed)
-		answer, linger = time.AfterFunc(answerAfter, m.answerStuckJobs), time.AfterFunc(uplink.Linger, func() { hangUp(ErrClosed) })
+		m.stop(ErrClosed)
+		answer, linger = time.AfterFunc(answerAfter, m.parts.Jobs.AnswerStuck), time.AfterFunc(uplink.Linger, func() { m.hangUp(ErrClosed) })
 		deadline = time.Now().Add(leaveAfter)
 	})
-	defer context.AfterFunc(ctx, windDown)()
-	err := uplink.Follow(ctx, m.links, m.cfg.Failover, channel.FollowConfig{
-		Failback: m.cfg.Failback, Retry: m.cfg.Retry, Logger: m.cfg.Logger,
+	following, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	defer context.AfterFunc(following, windDown)()
+	modules, _ := m.cfg.modules()
+	for _, module := range modules {
+		m.host.Crew.Go(func() {
+			if err := guest.RunModule(m.host.Life, m.host.Log, module, func() error { return module.Run(m.host.Life, m) }); err != nil {
+				fail(err)
+			}
+		})
+	}
+	err := uplink.Follow(following, m.parts.Masters.Links, m.cfg.Failover, channel.FollowConfig{
+		Failback: m.cfg.Failback, Retry: m.parts.Pillars.Retry, Logger: m.cfg.Logger,
 		OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
 	})
-	if windDown(); !m.work.wait(time.Until(deadline)) {
-		m.log.ErrorContext(ctx, "the minion stops while a function or a hook ignores its context", "jobs", m.Stats().Running)
+	if err == nil && ctx.Err() == nil {
+		err = context.Cause(following)
+	}
+	if windDown(); !m.host.Crew.Wait(time.Until(deadline)) {
+		m.host.Log.ErrorContext(ctx, "the minion stops while a function, a hook or a module ignores its context", "jobs", m.Stats().Running)
 	}
 	answer.Stop()
 	linger.Stop()
-	hangUp(ErrClosed)
-	for _, l := range m.links {
-		_ = l.Close()
+	m.hangUp(ErrClosed)
+	m.parts.Masters.Close(err)
+	if err := closeModules(&m.cfg); err != nil {
+		m.host.Log.ErrorContext(ctx, "a module has not closed", "error", err)
 	}
-	m.failure = err
-	close(m.ended)
 	return err
 }
 
 // Ready waits until the minion takes jobs from a master, and has its pillar.
 // It returns [ErrClosed] if [Minion.Run] ends first.
 func (m *Minion) Ready(ctx context.Context) error {
-	_, err := m.awaitLink(ctx)
+	_, err := m.parts.Masters.Await(ctx)
 	return err
-}
-
-// awaitLink returns the first link that is up.
-func (m *Minion) awaitLink(ctx context.Context) (*uplink.Link, error) {
-	for {
-		m.mu.Lock()
-		connected := m.connected
-		m.mu.Unlock()
-		if l := m.firstUp(); l != nil {
-			return l, nil
-		}
-		select {
-		case <-connected:
-		case <-m.ended:
-			return nil, errors.Join(ErrClosed, m.failure)
-		case <-ctx.Done():
-			return nil, fmt.Errorf("wait for a master: %w", context.Cause(ctx))
-		}
-	}
 }
 
 // Stats returns the minion's counters.
 func (m *Minion) Stats() Stats {
-	m.mu.Lock()
-	stats := m.stats
-	m.mu.Unlock()
-	for _, l := range m.links {
+	jobs, out := m.parts.Jobs.Stats(), m.parts.Outbox.Stats()
+	stats := Stats{
+		Running: jobs.Running, Queued: jobs.Queued, Jobs: jobs.Jobs, Repeats: jobs.Repeats,
+		Held: out.Held, HeldBytes: out.HeldBytes, Returns: out.Returns, Lost: out.Lost,
+	}
+	for _, l := range m.parts.Masters.Links {
 		link := l.Stats()
 		stats.SignIns, stats.Dropped = stats.SignIns+link.SignIns, stats.Dropped+link.Dropped
 		if l.Up() {

@@ -14,6 +14,8 @@ type Pillar struct {
 	Extra payload.Raw `json:"extra_minion_data,omitempty"`
 	// External asks for one more external pillar. A master should refuse it.
 	External payload.Raw `json:"ext,omitempty"`
+	// CleanCache asks a master that keeps pillars (Salt's pillar_cache) to make this one afresh.
+	CleanCache bool `json:"clean_cache,omitempty"`
 	// Passing says that the pillar is for one call, and that the minion goes on with the one that it has.
 	Passing bool `json:"-"`
 }

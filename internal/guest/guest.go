@@ -4,6 +4,7 @@
 package guest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,10 @@ type Host struct {
 	// Life ends with the role. Its cause is the error of the calls that come later.
 	Life context.Context
 	Log  *slog.Logger
+	// Unavailable takes the place of [job.ErrUnavailable], which speaks of a master.
+	Unavailable error
+	// Crew has the goroutines of hooks, and any that the role adds.
+	Crew Crew
 
 	mu    sync.Mutex
 	lanes []*Lane
@@ -69,7 +74,12 @@ func (h *Host) Wait(ctx context.Context) (err error) {
 // its place, so a lane bounds the goroutines that a stuck guest can cost.
 //
 // A call that gets no place or no answer in time fails with [job.ErrUnavailable].
-func Call[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error)) (value T, err error) {
+func Call[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error)) (T, error) {
+	return call(ctx, l, f, nil)
+}
+
+// call gives a value that comes too late to discard, if that is set.
+func call[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error), discard func(T) error) (value T, err error) {
 	if err := l.enter(ctx); err != nil {
 		return value, err
 	}
@@ -91,6 +101,13 @@ func Call[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error
 			return r.value, r.err
 		}
 	case <-limited.Done():
+		if discard != nil {
+			go func() {
+				if late := <-done; late.err == nil {
+					_ = Try(l.host.Log, l.name, func() error { return discard(late.value) })
+				}
+			}()
+		}
 	}
 	return value, l.ended(ctx)
 }
@@ -141,7 +158,7 @@ func (l *Lane) enter(ctx context.Context) error {
 	}
 	if !l.places.TryEnter() {
 		if time.Since(time.Unix(0, l.moved.Load())) > l.limit { // all have outlasted their contexts
-			return fmt.Errorf("%w: %s is stuck", job.ErrUnavailable, l.name)
+			return fmt.Errorf("%w: %s is stuck", cmp.Or(l.host.Unavailable, job.ErrUnavailable), l.name)
 		}
 		waiting, cancel := l.bound(ctx)
 		defer cancel()
@@ -166,5 +183,5 @@ func (l *Lane) ended(ctx context.Context) error {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	}
-	return fmt.Errorf("%w: %s gave no answer within %v", job.ErrUnavailable, l.name, l.limit)
+	return fmt.Errorf("%w: %s gave no answer within %v", cmp.Or(l.host.Unavailable, job.ErrUnavailable), l.name, l.limit)
 }

@@ -45,6 +45,9 @@ func (c *Config) Claim(names ...string) {
 	}
 }
 
+// Claimed returns the dotted names of all that has been claimed.
+func (c *Config) Claimed() []string { return c.claimed }
+
 // Refuse records each option that is in use, would change results or security, that the
 // role lacks and that nobody has claimed. [Config.Err] returns them together. For a syndic,
 // call it on both files: the engines and the reactor in them belong to the daemons beside it.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -134,7 +135,7 @@ func (d *delivery) hopeless(ctx context.Context, via *Link, err error, delivered
 
 // answers reports whether the master reads these fields in a request that stores nothing.
 func answers(ctx context.Context, via *Link, fields payload.Raw) bool {
-	_, err := via.Do(ctx, "_file_envs", fields)
+	_, err := via.Do(ctx, message.Envs{}.Command(), fields)
 	return err == nil
 }
 

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/payload"
@@ -88,44 +89,26 @@ func (l *Link) pause(ctx context.Context, loop *retry.Loop, cause error) error {
 }
 
 // Ask sends a command that is harmless to repeat, up to five times.
-func (l *Link) Ask(ctx context.Context, cmd string, fields *payload.Builder) (payload.Raw, error) {
-	return l.request(ctx, l.Do, cmd, fields.Build(), true)
+func Ask[R any](ctx context.Context, l *Link, q message.Request[R]) (R, error) {
+	return request(ctx, l, q, true)
 }
 
-// Tell is Ask for a command that must not take effect twice.
-func (l *Link) Tell(ctx context.Context, cmd string, fields *payload.Builder) (payload.Raw, error) {
-	return l.request(ctx, l.Do, cmd, fields.Build(), false)
+// Tell is [Ask] for a command that must not take effect twice.
+func Tell[R any](ctx context.Context, l *Link, q message.Request[R]) (R, error) {
+	return request(ctx, l, q, false)
 }
 
-type doFunc func(ctx context.Context, cmd string, fields payload.Raw) (payload.Raw, error)
-
-func (l *Link) request(ctx context.Context, do doFunc, cmd string, fields payload.Raw, harmless bool) (payload.Raw, error) {
+func request[R any](ctx context.Context, l *Link, q message.Request[R], harmless bool) (R, error) {
 	loop := l.policy.Loop()
 	for attempt := 1; ; attempt++ {
-		reply, err := do(ctx, cmd, fields)
-		if err == nil || attempt == attempts || !harmless && l.policy.Class(err) == retry.Unknown {
+		reply, err := channel.Ask(ctx, l.Client, q)
+		if err == nil || attempt == attempts || errors.Is(err, channel.ErrFailed) || !harmless && l.policy.Class(err) == retry.Unknown {
 			return reply, err
 		}
 		if err := loop.Next(ctx, err); err != nil {
-			return nil, err
+			return reply, err
 		}
 	}
-}
-
-// Pillar reports the grains and returns the pillar. The fields may add to the request, or replace its defaults.
-func (l *Link) Pillar(ctx context.Context, grains, fields payload.Raw) (payload.Raw, error) {
-	load := new(payload.Builder).Raw("grains", grains).Text("ver", "2").Copy(fields)
-	empty := new(payload.Builder).Build()
-	for name, value := range map[string]payload.Raw{"saltenv": nil, "pillarenv": nil, "pillar_override": empty, "extra_minion_data": empty} {
-		if fields.Get(name) == nil {
-			load.Raw(name, value)
-		}
-	}
-	pillar, err := l.request(ctx, l.DoPrivate, "_pillar", load.Build(), true)
-	if err == nil && pillar.Kind() != payload.KindMap {
-		return nil, fmt.Errorf("%s sent %s in place of a pillar (see its log)", l.Addr(), pillar.Kind())
-	}
-	return pillar, err
 }
 
 // Announce fires the start events of a role, "Minion" or "Syndic". The grains may be nil.
@@ -137,14 +120,9 @@ func (l *Link) Announce(ctx context.Context, role, id string, grains payload.Raw
 	}
 	text := payload.Text(fmt.Sprintf("%s %s started at %s", role, id, time.Now().Format(time.ANSIC)))
 	for _, tag := range tags {
-		if _, err := l.Ask(ctx, "_minion_event", Event(tag, text).Optional("grains", grains)); err != nil {
+		if _, err := Ask(ctx, l, message.Event{Tag: tag, Data: text, Grains: grains}); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// Event returns the fields of a single _minion_event.
-func Event(tag string, data payload.Raw) *payload.Builder {
-	return new(payload.Builder).Raw("pretag", nil).Raw("data", data).Text("tag", tag)
 }

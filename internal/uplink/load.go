@@ -9,12 +9,33 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
-	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/saltconfig/links"
 )
 
 const defaultPublishPort = 4505
+
+// Load reads the settings, apart from the masters, from a minion's file.
+func (s Settings) Load(c *saltconfig.Config) {
+	*s.ID, *s.PKIDir, *s.Suite, *s.MinVersion = c.ID(), c.PKIDir(), links.Suite(c), c.Int("minimum_auth_version", auth.Version)
+	*s.RequestTimeout = c.Seconds("request_channel_timeout", time.Minute)
+	*s.SignRequests, *s.InsecureUnsignedPublishes = c.Bool("minion_sign_messages", false), !c.Bool("sign_pub_messages", true)
+	if port := c.Int("publish_port", defaultPublishPort); port != defaultPublishPort {
+		*s.PublishPort = port
+	}
+	s.Transport.Limits.Silence = max(0, c.Seconds("master_alive_interval", 0))
+	if s.Transport.Protocol = links.Protocol(c, links.Name(c)); s.Transport.Protocol.Traits().TLS {
+		s.Transport.TLS = c.ClientTLS()
+	}
+	*s.Trust = auth.Trust{Fingerprint: c.String("master_finger", ""), InsecureAnyKey: c.Bool("open_mode", false)}
+	if c.Bool("verify_master_pubkey_sign", false) {
+		var err error
+		if s.Trust.SigningKey, err = auth.ReadPublicKey(filepath.Join(c.PKIDir(), c.String("master_sign_key_name", "master_sign")+".pub")); err != nil {
+			c.Errorf("verify_master_pubkey_sign", "%w", err)
+		}
+		s.Trust.AlwaysVerify = c.Bool("always_verify_signature", false)
+	}
+}
 
 // LoadMasters reads the addresses in an option such as master, whose port is in <option>_port.
 func LoadMasters(c *saltconfig.Config, option, fallback string) []string {
@@ -26,36 +47,6 @@ func LoadMasters(c *saltconfig.Config, option, fallback string) []string {
 		rand.Shuffle(len(masters), func(i, j int) { masters[i], masters[j] = masters[j], masters[i] })
 	}
 	return masters
-}
-
-// LoadTrust reads whom to believe.
-func LoadTrust(c *saltconfig.Config) auth.Trust {
-	trust := auth.Trust{Fingerprint: c.String("master_finger", ""), InsecureAnyKey: c.Bool("open_mode", false)}
-	if c.Bool("verify_master_pubkey_sign", false) {
-		var err error
-		if trust.SigningKey, err = auth.ReadPublicKey(filepath.Join(c.PKIDir(), c.String("master_sign_key_name", "master_sign")+".pub")); err != nil {
-			c.Errorf("verify_master_pubkey_sign", "%w", err)
-		}
-		trust.AlwaysVerify = c.Bool("always_verify_signature", false)
-	}
-	return trust
-}
-
-// LoadClient reads how to reach a master.
-func LoadClient(c *saltconfig.Config) channel.ClientConfig {
-	cfg := channel.ClientConfig{
-		RequestTimeout:            c.Seconds("request_channel_timeout", time.Minute),
-		SignRequests:              c.Bool("minion_sign_messages", false),
-		InsecureUnsignedPublishes: !c.Bool("sign_pub_messages", true),
-	}
-	if port := c.Int("publish_port", defaultPublishPort); port != defaultPublishPort {
-		cfg.PublishPort = port
-	}
-	cfg.Transport.Limits.Silence = max(0, c.Seconds("master_alive_interval", 0))
-	if cfg.Transport.Protocol = links.Protocol(c, links.Name(c)); cfg.Transport.Protocol.Traits().TLS {
-		cfg.Transport.TLS = c.ClientTLS()
-	}
-	return cfg
 }
 
 // CheckUser refuses to let root run a daemon that the option user gives to someone else.

@@ -3,9 +3,11 @@
 package uplink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net"
 	"os"
 	"path/filepath"
@@ -13,68 +15,94 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
+	"github.com/saltwire/saltwire/transport"
 	"github.com/saltwire/saltwire/transport/zeromq"
 )
 
 const defaultPort = 4506
 
-// Config says who signs in, and where.
-type Config struct {
-	Masters []string
-	// PKIDir holds minion.pem, and the master's key under the name Pin.
-	PKIDir, Pin string
-	Passphrase  crypt.Passphrase
-	Ephemeral   bool
-	// Identity may lack its key, and Client lacks its address and identity.
-	Identity auth.IdentityConfig
-	Client   channel.ClientConfig
+// Settings points to the fields that the Config of a minion and that of a syndic have in common.
+type Settings struct {
+	ID, Dir, PKIDir *string
+	Masters         *[]string
+	Key             **crypt.PrivateKey
+	Passphrase      *crypt.Passphrase
+	Suite           *crypt.Suite
+	Trust           *auth.Trust
+	Transport       *transport.ClientConfig
+	RequestTimeout  *time.Duration
+	Retry           *retry.Policy
+
+	MinVersion, PublishPort                            *int
+	Ephemeral, SignRequests, InsecureUnsignedPublishes *bool
+}
+
+// Role is what only a minion or only a syndic has.
+type Role struct {
+	Syndic bool
+	// Pin names the file in PKIDir that keeps the master's key.
+	Pin            string
+	AutosignGrains payload.Raw
+	Now            func() time.Time
+	Logger         *slog.Logger
 }
 
 // Open finds or makes the key, and returns a link to each master. It does not dial.
-func Open(cfg Config) ([]*Link, error) {
-	if len(cfg.Masters) == 0 || slices.Contains(cfg.Masters, "") {
+func (s Settings) Open(role Role) ([]*Link, error) {
+	if len(*s.Masters) == 0 || slices.Contains(*s.Masters, "") {
 		return nil, errors.New("the address of a master is missing (Config.Masters)")
 	}
-	if err := job.CheckMinionID(cfg.Identity.ID); err != nil {
+	if err := job.CheckMinionID(*s.ID); err != nil {
 		return nil, fmt.Errorf("Config.ID: %w", err)
 	}
-	var err error
-	if cfg.Client.Identity, err = cfg.identity(); err != nil {
+	identity, err := s.identity(role)
+	if err != nil {
 		return nil, err
 	}
-	if cfg.Client.Transport.Protocol == nil {
-		cfg.Client.Transport.Protocol = zeromq.Protocol()
+	cfg := channel.ClientConfig{
+		Identity: identity, Syndic: role.Syndic, Transport: *s.Transport, PublishPort: *s.PublishPort, RequestTimeout: *s.RequestTimeout,
+		Retry: *s.Retry, SignRequests: *s.SignRequests, InsecureUnsignedPublishes: *s.InsecureUnsignedPublishes, Now: role.Now,
+	}
+	if cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, role.Logger); cfg.Transport.Protocol == nil {
+		cfg.Transport.Protocol = zeromq.Protocol()
 	}
 	var links []*Link
-	for _, master := range cfg.Masters {
-		cfg.Client.Addr = withPort(master, defaultPort)
-		if slices.ContainsFunc(links, func(l *Link) bool { return l.Addr() == cfg.Client.Addr }) {
+	for _, master := range *s.Masters {
+		cfg.Addr = withPort(master, defaultPort)
+		if slices.ContainsFunc(links, func(l *Link) bool { return l.Addr() == cfg.Addr }) {
 			continue
 		}
-		client, err := channel.NewClient(cfg.Client)
+		client, err := channel.NewClient(cfg)
 		if err != nil {
 			return nil, err
 		}
-		links = append(links, newLink(client, cfg.Client))
+		links = append(links, newLink(client, cfg))
 	}
 	return links, nil
 }
 
-func (cfg Config) identity() (_ *auth.Identity, err error) {
-	id := cfg.Identity
+func (s Settings) identity(role Role) (_ *auth.Identity, err error) {
+	id := auth.IdentityConfig{ID: *s.ID, Key: *s.Key, Suite: *s.Suite, Trust: *s.Trust, MinVersion: *s.MinVersion, AutosignGrains: role.AutosignGrains}
+	if *s.Dir != "" {
+		*s.PKIDir = cmp.Or(*s.PKIDir, filepath.Join(*s.Dir, "pki"))
+	}
+	dir := *s.PKIDir
 	switch {
-	case cfg.Ephemeral && cfg.PKIDir != "":
+	case *s.Ephemeral && dir != "":
 		err = errors.New("Config.Ephemeral keeps no key, so it takes no Dir or PKIDir")
 	case id.Key != nil:
-	case cfg.PKIDir != "":
-		id.Key, err = auth.LoadKeyPair(filepath.Join(cfg.PKIDir, "minion.pem"), id.Suite, cfg.Passphrase)
-	case cfg.Ephemeral:
+	case dir != "":
+		id.Key, err = auth.LoadKeyPair(filepath.Join(dir, "minion.pem"), id.Suite, *s.Passphrase)
+	case *s.Ephemeral:
 		id.Key, err = crypt.GenerateKey(id.Suite)
 	default:
 		err = errors.New("set Dir, PKIDir, Key or Ephemeral: a master refuses an id that comes back with a new key")
@@ -82,9 +110,9 @@ func (cfg Config) identity() (_ *auth.Identity, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if cfg.PKIDir != "" && id.Trust.File == "" && id.Trust.Key == nil {
-		id.Trust.File = filepath.Join(cfg.PKIDir, cfg.Pin)
-		if err := os.MkdirAll(cfg.PKIDir, 0o700); err != nil {
+	if dir != "" && id.Trust.File == "" && id.Trust.Key == nil {
+		id.Trust.File = filepath.Join(dir, role.Pin)
+		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, err
 		}
 	}

@@ -5,15 +5,12 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
-	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/saltconfig"
-	"github.com/saltwire/saltwire/internal/saltconfig/links"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/retry"
@@ -69,7 +66,7 @@ type Config struct {
 type Security struct {
 	// MinVersion is the lowest protocol that a master may speak: 3, the default, or 2.
 	MinVersion int
-	// SignRequests is Salt's minion_sign_messages.
+	// SignRequests signs each request with the syndic's key, for a master that demands it (Salt's minion_sign_messages).
 	SignRequests bool
 	// InsecureUnsignedPublishes takes jobs without checking the master's signature.
 	// Any minion that can tamper with the connection can then send one.
@@ -82,18 +79,11 @@ type Hooks struct {
 	OnJob func(context.Context, job.Job, error)
 }
 
-func (cfg Config) uplink() uplink.Config {
-	if cfg.Dir != "" {
-		cfg.PKIDir = cmp.Or(cfg.PKIDir, filepath.Join(cfg.Dir, "pki"))
-	}
-	cfg.Transport.Logger = cmp.Or(cfg.Transport.Logger, cfg.Logger)
-	return uplink.Config{
-		Masters: cfg.Masters, PKIDir: cfg.PKIDir, Pin: "syndic_master.pub", Passphrase: cfg.Passphrase, Ephemeral: cfg.Ephemeral,
-		Identity: auth.IdentityConfig{ID: cfg.ID, Key: cfg.Key, Suite: cfg.Suite, Trust: cfg.Trust, MinVersion: cfg.Security.MinVersion},
-		Client: channel.ClientConfig{
-			Syndic: true, Transport: cfg.Transport, PublishPort: cfg.PublishPort, RequestTimeout: cfg.RequestTimeout, Retry: cfg.Retry,
-			SignRequests: cfg.Security.SignRequests, InsecureUnsignedPublishes: cfg.Security.InsecureUnsignedPublishes,
-		},
+func (cfg *Config) link() uplink.Settings {
+	return uplink.Settings{
+		ID: &cfg.ID, Masters: &cfg.Masters, Dir: &cfg.Dir, PKIDir: &cfg.PKIDir, Key: &cfg.Key, Passphrase: &cfg.Passphrase, Ephemeral: &cfg.Ephemeral,
+		Suite: &cfg.Suite, Trust: &cfg.Trust, Transport: &cfg.Transport, PublishPort: &cfg.PublishPort, RequestTimeout: &cfg.RequestTimeout, Retry: &cfg.Retry,
+		MinVersion: &cfg.Security.MinVersion, SignRequests: &cfg.Security.SignRequests, InsecureUnsignedPublishes: &cfg.Security.InsecureUnsignedPublishes,
 	}
 }
 
@@ -115,17 +105,11 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 	if !both.Raw("syndic_master").Truthy() {
 		lower.Errorf("syndic_master", "name the upper master")
 	}
-	link := uplink.LoadClient(own)
 	cfg := Config{
-		ID: own.ID(), Masters: uplink.LoadMasters(both, "syndic_master", ""), MasterID: both.String("master_id", ""),
-		PKIDir: own.PKIDir(), Suite: links.Suite(own), Trust: uplink.LoadTrust(own),
-		Transport: link.Transport, PublishPort: link.PublishPort, RequestTimeout: link.RequestTimeout,
-		Security: Security{
-			MinVersion:   own.Int("minimum_auth_version", auth.Version),
-			SignRequests: link.SignRequests, InsecureUnsignedPublishes: link.InsecureUnsignedPublishes,
-		},
+		Masters: uplink.LoadMasters(both, "syndic_master", ""), MasterID: both.String("master_id", ""),
 		JobsOnly: strings.EqualFold(both.String("syndic_mode", "sync"), "cluster"), Logger: logger,
 	}
+	cfg.link().Load(own)
 	cfg.Trust.Fingerprint = cmp.Or(both.String("syndic_finger", ""), cfg.Trust.Fingerprint)
 	if err := errors.Join(lower.Err(), own.Err()); err != nil {
 		return Config{}, err

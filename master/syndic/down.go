@@ -29,7 +29,7 @@ type order struct {
 	arrived time.Time
 }
 
-func (o order) size() int { return len(o.Raw) + overhead }
+func (o order) Size() int { return len(o.Raw) + overhead }
 
 func (s *Syndic) takeOrder(ctx context.Context, c *channel.Client, load payload.Raw) {
 	j, err := job.ParseJob(load)
@@ -39,7 +39,7 @@ func (s *Syndic) takeOrder(ctx context.Context, c *channel.Client, load payload.
 	if err == nil {
 		err = job.CheckID(j.JID)
 	}
-	if err == nil && !s.orders.add(order{j, uplink.Find(s.links, c), time.Now()}, s.cfg.BacklogBytes) {
+	if err == nil && !s.orders.Add(order{j, uplink.Find(s.links, c), time.Now()}, s.cfg.BacklogBytes) {
 		err = errBacklog
 	}
 	if err != nil {
@@ -49,9 +49,9 @@ func (s *Syndic) takeOrder(ctx context.Context, c *channel.Client, load payload.
 
 // publishOrders publishes one job at a time, to keep their order.
 func (s *Syndic) publishOrders(ctx context.Context) {
-	for orders := s.orders.peek(ctx); ctx.Err() == nil; orders = s.orders.peek(ctx) {
+	for orders := s.orders.Await(ctx); ctx.Err() == nil; orders = s.orders.Await(ctx) {
 		s.report(ctx, orders[0].Job, s.publish(ctx, orders[0]))
-		s.orders.remove(1)
+		s.orders.Remove(0, 1)
 	}
 }
 

@@ -37,7 +37,7 @@ type sender struct {
 func (s *sender) run(ctx, sending context.Context) {
 	backlog := s.backlogs[s.upper]
 	for {
-		waiting := backlog.peek(ctx)
+		waiting := backlog.Await(ctx)
 		if len(waiting) == 0 {
 			return
 		}
@@ -48,7 +48,7 @@ func (s *sender) run(ctx, sending context.Context) {
 		} else if err != nil {
 			s.lose(ctx, "batch", len(batch), err, "master", s.links[s.upper].Addr())
 		}
-		if backlog.remove(len(batch)); len(batch) == len(waiting) {
+		if backlog.Remove(0, len(batch)); len(batch) == len(waiting) {
 			s.cached = job.Index{}
 		}
 	}
@@ -66,7 +66,7 @@ func (s *sender) batch(ctx context.Context, waiting []item) (batch []item) {
 		} else if it.data == nil || it.trimmed {
 			it.data = s.fromCache(ctx, it)
 		}
-		if size += it.size(); size > batchBytes && len(batch) > 0 {
+		if size += it.Size(); size > batchBytes && len(batch) > 0 {
 			break
 		}
 		batch = append(batch, it)

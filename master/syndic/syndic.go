@@ -16,6 +16,7 @@ import (
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/queue"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/retry"
 )
@@ -29,8 +30,8 @@ type Syndic struct {
 	log      *slog.Logger
 	lower    client.Backend
 	links    []*uplink.Link
-	backlogs []*queue[item] // one for each link
-	orders   *queue[order]
+	backlogs []*queue.Queue[item] // one for each link
+	orders   *queue.Queue[order]
 	routes   routes
 	hooks    *guest.Lane
 	started  atomic.Bool
@@ -58,17 +59,17 @@ func New(lower client.Backend, cfg Config) (*Syndic, error) {
 	if lower == nil || cfg.BacklogBytes < 0 {
 		return nil, errors.New("a syndic needs a lower master, and BacklogBytes that are not negative")
 	}
-	links, err := uplink.Open(cfg.uplink())
+	links, err := cfg.link().Open(uplink.Role{Syndic: true, Pin: "syndic_master.pub", Logger: cfg.Logger})
 	if err != nil {
 		return nil, err
 	}
 	cfg.BacklogBytes = cmp.Or(cfg.BacklogBytes, 64<<20)
 	s := &Syndic{
-		cfg: cfg, log: logs.Limited(cfg.Logger), lower: lower, links: links, orders: newQueue[order](),
+		cfg: cfg, log: logs.Limited(cfg.Logger), lower: lower, links: links, orders: new(queue.Queue[order]),
 		routes: routes{byJID: map[string]*route{}}, ready: make(chan struct{}), ended: make(chan struct{}),
 	}
 	for range links {
-		s.backlogs = append(s.backlogs, newQueue[item]())
+		s.backlogs = append(s.backlogs, new(queue.Queue[item]))
 	}
 	return s, nil
 }
@@ -167,7 +168,7 @@ func (s *Syndic) Ready(ctx context.Context) error {
 func (s *Syndic) Stats() Stats {
 	stats := Stats{Jobs: s.jobs.Load(), Returns: s.returns.Load(), Events: s.events.Load(), Lost: s.lost.Load()}
 	for i, l := range s.links {
-		if stats.BacklogBytes += s.backlogs[i].bytes(); l.Up() {
+		if stats.BacklogBytes += s.backlogs[i].Bytes(); l.Up() {
 			stats.Connected++
 		}
 	}

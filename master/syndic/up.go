@@ -28,7 +28,7 @@ type item struct {
 	queued       time.Time
 }
 
-func (i item) size() int { return len(i.tag) + len(i.data) + len(i.record) + overhead }
+func (i item) Size() int { return len(i.tag) + len(i.data) + len(i.record) + overhead }
 
 // watch sorts the lower master's events into the backlogs.
 func (s *Syndic) watch(ctx context.Context, bus *event.Subscription) error {
@@ -90,7 +90,7 @@ func (s *Syndic) pass(ctx context.Context, it item) {
 			continue
 		}
 		// The last quarter is kept for references to the job cache.
-		if backlog.add(it, limit-limit/4) || it.tag == "" && backlog.add(item{jid: it.jid, minion: it.minion, record: it.record, queued: it.queued}, limit) {
+		if backlog.Add(it, limit-limit/4) || it.tag == "" && backlog.Add(item{jid: it.jid, minion: it.minion, record: it.record, queued: it.queued}, limit) {
 			continue
 		}
 		s.lose(ctx, "event or return", 1, errBacklog, "master", s.links[upper].Addr(), "tag", it.tag, "jid", it.jid, "minion", it.minion)
