@@ -127,7 +127,9 @@ func functions() function.Table {
 		Timeout function.Seconds `default:"5"`
 	}
 	return function.Table{
-		"publish.publish": function.Define("Runs a function on other minions, and returns their results.", publishForJob),
+		"publish.publish": function.Define("Runs a function on other minions, and returns their results.", func(via *masters.Set, ctx context.Context, a publishArgs) (payload.Raw, error) {
+			return publishForJob(ctx, via, a)
+		}),
 		"publish.runner": function.Define("Runs a runner on the master.", func(via *masters.Set, ctx context.Context, a runnerArgs) (payload.Raw, error) {
 			words, err := a.words()
 			if err != nil {
@@ -138,7 +140,7 @@ func functions() function.Table {
 	}
 }
 
-func publishForJob(via *masters.Set, ctx context.Context, a publishArgs) (payload.Raw, error) {
+func publishForJob(ctx context.Context, via *masters.Set, a publishArgs) (payload.Raw, error) {
 	words, err := a.words()
 	if err != nil {
 		return nil, err
