@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/saltwire/saltwire/internal/jinja"
@@ -181,8 +182,8 @@ func (o *opts) Attr(name string) (py.Value, bool) {
 			return p[1]
 		}}, true
 	}
-	if _, isMethod := py.Attr(new(py.Dict), name); isMethod || !o.Contains(name) {
-		py.Known(o) // its class has further methods
+	if _, isMethod := py.Attr(new(py.Dict), name); isMethod || strings.HasPrefix(name, "get_") || strings.HasPrefix(name, "from_") || slices.Contains([]string{"to_dict", "mutate_key", "set_shared", "log_mutation_summary"}, name) {
+		py.Known(o)
 	}
 	return nil, false
 }

@@ -17,7 +17,12 @@ func listFilters() map[string]jinja.Filter {
 		"union": setFilter("|"), "intersect": setFilter("&"), "difference": setFilter("-"), "symmetric_difference": setFilter("^"),
 		"skip": jinja.Plain(func(py.Value) string { return "" }), "is_list": jinja.OfType("list"),
 		"sequence": jinja.Plain(sequence),
-		"is_iter":  jinja.Plain(isIterable),
+		"is_iter": with(func(v py.Value, p []py.Value) py.Value {
+			if p[0] != unset {
+				panic(py.Decline("is_iter with ignore"))
+			}
+			return isIterable(v)
+		}, "ignore", unset),
 		"traverse": with(func(v py.Value, p []py.Value) py.Value { return find(v, p[0], p[1], p[2]) }, "key", py.Required, "default", nil, "delimiter", ":"),
 		"sorted_ignorecase": jinja.Plain(func(v py.Value) py.Value {
 			return jinja.Sorted(v, func(item py.Value) py.Value { return py.CallMethod(item, "lower") }, false)
@@ -28,8 +33,9 @@ func listFilters() map[string]jinja.Filter {
 		"exactly_one_true": jinja.Plain(func(v py.Value) py.Value { return exactly(v, []py.Value{true}) }),
 		"exactly_n_true":   with(exactly, "amount", int64(1)),
 		"flatten": with(func(v py.Value, p []py.Value) py.Value {
+			needDefaults("flatten with _ids", p[2])
 			return py.NewList(flatten(nil, v, p[0], lazyFlag(p[1]), map[py.Value]bool{})...)
-		}, "levels", nil, "preserve_nulls", false),
+		}, "levels", nil, "preserve_nulls", false, "_ids", nil),
 		"compare_lists": with(compareLists, "new", nil),
 		"to_entries":    jinja.Plain(toEntries),
 		"method_call":   methodCall,
@@ -76,17 +82,22 @@ func combine(op string, a, b py.Value) py.Value {
 		}
 		return result
 	}
-	has := func(item py.Value) bool { return py.Contains(b, item) }
 	switch op {
 	case "|":
 		return unique(py.Binary("+", a, b))
 	case "^":
 		a, b, op = combine("|", a, b), combine("&", a, b), "-"
 	}
-	if list, ok := b.(*py.List); ok {
-		has = py.NewBag(list.Items).Has
-	}
+	has := membership(b)
 	return unique(py.NewList(slices.DeleteFunc(py.Collect(a), func(item py.Value) bool { return has(item) != (op == "&") })...))
+}
+
+// membership returns Python's "in" for a container that does not change.
+func membership(v py.Value) func(py.Value) bool {
+	if items, ok := py.AsItems(v); ok {
+		return py.NewBag(items).Has
+	}
+	return func(item py.Value) bool { return py.Contains(v, item) }
 }
 
 func extreme(op string) func(py.Value) py.Value {
@@ -171,8 +182,9 @@ func flatten(into []py.Value, v, levels py.Value, keepNulls bool, seen map[py.Va
 func compareLists(old py.Value, p []py.Value) py.Value {
 	result := new(py.Dict)
 	for _, side := range [][3]py.Value{{"new", p[0], old}, {"old", old, p[0]}} {
+		has := membership(side[2])
 		for item := range py.Each(side[1]) {
-			if !py.Contains(side[2], item) {
+			if !has(item) {
 				py.CallMethod(py.CallMethod(result, "setdefault", side[0], py.NewList()), "append", item)
 			}
 		}

@@ -22,7 +22,12 @@ func textFilters() map[string]jinja.Filter {
 	date := with(formatDate, "format", "%Y-%m-%d")
 	return map[string]jinja.Filter{
 		"to_bool": jinja.Plain(toBool), "to_num": jinja.Plain(toNumber), "str_to_num": jinja.Plain(toNumber),
-		"to_bytes":            jinja.Plain(func(v py.Value) py.Bytes { return py.Bytes(bytesOf(v)) }),
+		"to_bytes": func(_ *jinja.Run, v py.Value, a py.Args) py.Value {
+			if len(a.Pos) > 0 || a.Named != nil {
+				panic(py.Decline("to_bytes with an encoding"))
+			}
+			return py.Bytes(bytesOf(v))
+		},
 		"is_hex":              jinja.Plain(isHex),
 		"contains_whitespace": jinja.Plain(func(v py.Value) bool { return anyOf(py.Iter(v), is("isspace")) }),
 		"to_snake_case":       jinja.Plain(snakeCase),

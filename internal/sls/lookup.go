@@ -15,6 +15,8 @@ func traverse(data, path, delimiter py.Value) (py.Value, bool) {
 		path = py.CallMethod(path, "split", delimiter)
 	} else if _, ok := py.AsInt(path); ok || py.TypeName(path) == "int" {
 		path = py.NewList(path)
+	} else if path != nil && !py.Truthy(path) {
+		panic(py.Decline("an empty %s as a path", py.TypeName(path))) // which gives one of Salt's own objects
 	}
 	for key := range py.Each(path) {
 		var ok bool
@@ -49,7 +51,7 @@ func descend(data, key py.Value) (py.Value, bool) {
 		return value, true
 	case !isDict && !isText && data != nil && !py.IsNumber(data):
 		panic(py.Decline("a path with a %s that leads into a %s", py.TypeName(key), py.TypeName(data)))
-	case !isDict || !isText:
+	case !isDict || key != py.Value(text):
 		return nil, false
 	}
 	// Such a part as "1" or "true" may stand for a key that is not text.

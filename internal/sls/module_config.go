@@ -40,6 +40,9 @@ func declineFallback(name py.Value) {
 
 func configGet(s *Session, p []py.Value) py.Value {
 	needDefaults("config.get with merge", p[3])
+	if _, isText := py.AsText(p[0]); !isText {
+		panic(py.Decline("config.get of a %s", py.TypeName(p[0])))
+	}
 	first, _ := py.Item(py.CallMethod(py.NeedText(p[0]), "split", p[2]), int64(0))
 	for source := range s.configSources(p[4], p[7], p[5], p[6]) {
 		if value, ok := traverse(source, p[0], p[2]); ok && !py.Equal(value, "_|-") {

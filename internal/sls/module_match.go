@@ -24,6 +24,9 @@ func (s *Session) match(t target.Target, id string) (bool, error) {
 			}
 		}
 	}
+	if _, defined := s.groups[t.Expr]; t.Type == target.TypeNodegroup && !defined {
+		return false, nil // to Salt such a group has no members, though it is a fault within a compound target
+	}
 	matcher, err := s.matcher(t)
 	if err != nil {
 		panic(py.Decline("the target %.200q (%w)", t, err))

@@ -1,6 +1,7 @@
 package sls
 
 import (
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -47,7 +48,7 @@ func slsutilFunction(name string) function {
 			return py.LoadJSON(py.NeedText(p[1]))
 		}, "serializer", py.Required, "stream_or_string", py.Required)
 	case "renderer":
-		return renderString
+		return renderOther
 	case "banner":
 		return taking(banner, "width", int64(72), "commentchar", "#", "borderchar", "#", "blockstart", nil, "blockend", nil, "title", nil, "text", nil, "newline", false)
 	case "file_exists", "dir_exists", "path_exists":
@@ -92,21 +93,43 @@ func serialize(s *Session, a py.Args) py.Value {
 	return saltyaml.Dump(p[1], saltyaml.Style{Flow: flowStyle(style), ASCII: !py.Truthy(unicode)})
 }
 
-// renderString is slsutil.renderer for a text that is no template, as that may have come from a minion.
-func renderString(s *Session, a py.Args) py.Value {
+// renderOther is slsutil.renderer for a text, or a file on this host, that is no template. A text may have come
+// from a minion, and a template would see other grains, pillar and files than its caller.
+func renderOther(s *Session, a py.Args) py.Value {
 	rest := split(&a, "path", "string", "default_renderer")
 	p := a.Bind("path", nil, "string", nil, "default_renderer", "jinja|yaml")
+	name, _ := p[0].(string)
 	text, _ := p[1].(string)
-	if py.Truthy(p[0]) || rest.Len() > 0 || strings.TrimFunc(text, py.IsSpace) == "" || strings.Contains(text, "#!") || strings.Contains(text, "\r\n") {
-		panic(py.Decline(`slsutil.renderer of anything but a string without a "#!" line`))
+	switch {
+	case rest.Len() == 0 && !py.Truthy(p[1]) && path.IsAbs(name) && path.Clean(name) == name && !strings.ContainsAny(name, "?;\t\r\n"):
+		text = readSmallFile(name)
+		if strings.TrimFunc(text, py.IsSpace) == "" {
+			return new(py.Dict)
+		}
+	case rest.Len() > 0 || py.Truthy(p[0]) || strings.TrimFunc(text, py.IsSpace) == "" || strings.Contains(text, "#!"):
+		panic(py.Decline(`slsutil.renderer of anything but an absolute path, or a string without a "#!" line,`))
 	}
-	f := s.newFile("", text, py.NeedText(p[2]))
+	f := s.newFile(name, text, py.NeedText(p[2]))
 	steps := s.pipelineOf(f)
-	if steps.jinja {
+	if steps.jinja && (name == "" || !f.form(s.keyFor("")).template.Static) {
 		panic(py.Decline("slsutil.renderer with jinja"))
+	} else if steps.format == "" && strings.Contains(text, "\r\n") {
+		panic(py.Decline("slsutil.renderer of text with the line ends of Windows"))
 	}
 	data, _ := s.run(f, steps, Target{})
 	return data
+}
+
+func readSmallFile(name string) string {
+	info, err := os.Stat(name)
+	if isAbsent(err) || err == nil && !info.Mode().IsRegular() {
+		panic(py.Decline("slsutil.renderer of %.200q, which is no file,", name)) // Salt logs that, and takes it for empty
+	}
+	raise(err)
+	py.CheckSize(int(min(info.Size(), py.MaxSize+1)))
+	text, err := os.ReadFile(name)
+	raise(err)
+	return string(text)
 }
 
 // served asks the caller's cp.list_master and cp.list_master_dirs, once each.

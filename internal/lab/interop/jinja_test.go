@@ -126,8 +126,15 @@ func TestTemplatesRenderAsInSalt(t *testing.T) {
 				Vars: data("vars"), Grains: grains, Pillar: data("jdict"), Options: options,
 			}
 		}
+		texts, errs := make([]string, batch), make([]error, batch)
+		for i := range cases {
+			texts[i], errs[i] = cases[i].render(t.Context())
+			if e, ok := errors.AsType[*py.Error](errs[i]); ok && e.Class == py.TooLarge {
+				cases[i].Text = "" // Salt has no limits, and would not come back
+			}
+		}
 		for i, want := range askSalt(t, saltlab.Latest, renderInSalt, cases) {
-			got, err := cases[i].render(t.Context())
+			got, err := texts[i], errs[i]
 			if !n.judge(payload.Text(got), err, want) {
 				t.Errorf("seed %d: %q\n got %q, %v\nSalt %s\nwith %s", first+i, cases[i].Text, got, err, want, packed(t, cases[i]))
 			} else if err != nil && want != nil && testing.Verbose() {

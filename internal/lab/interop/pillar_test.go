@@ -44,7 +44,7 @@ func (d dice) pillarFile(template string) string {
 func (d dice) topSection(env string) string {
 	text := env + ":\n"
 	for _, i := range d.Perm(6)[:2+d.IntN(3)] {
-		text += "  " + []string{"'*':", "'web*':", "'os:Debian':\n    - match: grain", "'G@os:RedHat or db1':", "group:\n    - match: nodegroup", "'N@group and not I@a:*':"}[i] + "\n"
+		text += "  " + []string{"'*':", "'web*':", "'os:Debian':\n    - match: grain", "'G@os:RedHat or db1':", d.of("group", "group", "undefined") + ":\n    - match: nodegroup", "'N@group and not I@a:*':"}[i] + "\n"
 		text += "    - " + strings.Join(d.some(3, func() string { return d.of("one", "two", "app", "app.db", "'app.*'", "'*o*e'", "'*.db'") }), "\n    - ") + "\n"
 		text += d.of("", "", "    - order: 1\n", "    - order: -1\n", "    - ignore_missing: true\n    - absent\n")
 	}

@@ -22,6 +22,7 @@ func TestTemplatedPillarEqualsSalts(t *testing.T) {
 	t.Parallel()
 	const template = whoAmI + `{% import_text 'lib.jinja' as lib %}{% do pillar.update(last=sls) if 'db' in sls %}
 where: {{ [slspath, tpldir, tpldot, tplfile, sls_path, tplpath, lib, opts.saltenv, opts.pillarenv, opts.pillar_roots, salt['pillar.get']('last')] | tojson }}
+plain: {{ [salt['slsutil.renderer'](opts.pillar_roots.base[1] ~ '/more.sls'), opts.nothing is defined] | tojson }}
 `
 	comparePillars(t, saltlab.Latest, generate(30, func(d dice) pillarCase {
 		c := d.pillarCase(t, saltlab.Latest, "/no/python", template)

@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -178,6 +179,7 @@ func readCheckout(t testing.TB, dir string) (c checkout) {
 
 var (
 	jinjaTag     = regexp.MustCompile(`\{%-? *(if|for|set|from|import)\b`)
+	digit        = regexp.MustCompile(`\d`)
 	minionInTop  = regexp.MustCompile(`(?m)^ +['"]?([\w*][\w*.-]*)['"]?:`)
 	lackedModule = regexp.MustCompile(`salt(?:\["|\.)(\w+)`)
 )
@@ -283,6 +285,9 @@ func compareTree(t *testing.T, what string, c checkout, opts payload.Raw, cases 
 					t.Errorf("%s for %s\n got %.300s\nSalt %.300s", one.Roots[0], one.Grains.Get("id"), got, rest)
 				}
 				want = nil
+			}
+			if text, _ := os.ReadFile(one.Path); bytes.Contains(text, []byte("strftime")) && err == nil && want != nil {
+				got, want = digit.ReplaceAll(got, nil), digit.ReplaceAll(want, nil) // the clock goes on
 			}
 			reason := fmt.Sprint(err)
 			if m := lackedModule.FindStringSubmatch(reason); sls.Unsupported(err) &&
