@@ -15,6 +15,7 @@ import (
 	"github.com/saltwire/saltwire/internal/filestat"
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/py"
+	"github.com/saltwire/saltwire/internal/recent"
 )
 
 const (
@@ -40,7 +41,7 @@ type secret struct {
 }
 
 func newGPG(home string, mustSucceed, keep bool) *gpg {
-	return &gpg{home: home, mustSucceed: mustSucceed, keep: keep, running: make(gate.Gate, 4*runtime.GOMAXPROCS(0)), secrets: kept[string, secret]{limit: 1 << 13}}
+	return &gpg{home: home, mustSucceed: mustSucceed, keep: keep, running: make(gate.Gate, 4*runtime.GOMAXPROCS(0)), secrets: kept[string, secret]{Map: recent.Map[string, secret]{Size: 1 << 12}}}
 }
 
 // decrypt replaces the messages within texts, and within the values of lists and dicts.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/saltwire/saltwire/internal/jinja"
 	"github.com/saltwire/saltwire/internal/py"
+	"github.com/saltwire/saltwire/internal/recent"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -34,7 +35,7 @@ func New(options payload.Raw, groups target.Nodegroups) *Renderer {
 	text := func(name string) string { s, _ := options.Get(name).Text(); return s }
 	r := &Renderer{pipeline: cmp.Or(text("renderer"), "jinja|yaml"), groups: groups}
 	r.language = r.newLanguage()
-	r.files.limit, r.regexps.limit, r.matchers.limit = 1<<16, 1<<10, 1<<16
+	r.files.Size, r.regexps.Size, r.matchers.Size = 1<<15, 1<<9, 1<<15
 	for name := range strings.FieldsSeq("renderer_whitelist renderer_blacklist use_yamlloader_old") {
 		if options.Get(name).Truthy() {
 			r.lacking = py.Decline("the option %s", name)
@@ -80,25 +81,20 @@ func (r *Renderer) matcher(t target.Target) (*target.Matcher, error) {
 // maxKeptPattern bounds the patterns that are kept, as a minion's grains may make them.
 const maxKeptPattern = 512
 
-// kept is a map for concurrent use that starts afresh when it is full.
+// kept is a [recent.Map] for concurrent use.
 type kept[K comparable, V any] struct {
-	limit   int
-	mu      sync.RWMutex
-	entries map[K]V
+	mu sync.RWMutex
+	recent.Map[K, V]
 }
 
 func (k *kept[K, V]) get(key K) (V, bool) {
 	k.mu.RLock()
 	defer k.mu.RUnlock()
-	v, ok := k.entries[key]
-	return v, ok
+	return k.Get(key)
 }
 
 func (k *kept[K, V]) put(key K, v V) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.entries == nil || len(k.entries) >= k.limit {
-		k.entries = map[K]V{}
-	}
-	k.entries[key] = v
+	k.Put(key, v)
 }

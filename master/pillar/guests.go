@@ -2,15 +2,14 @@ package pillar
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
-	"runtime/debug"
 	"slices"
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -28,8 +27,38 @@ type External func(ctx context.Context, r Request, pillar payload.Raw) (any, err
 
 // guests is the program's own code. It is replaced, and never changed.
 type guests struct {
-	functions map[string]Function
-	externals []External
+	functions map[string]inLane[Function]
+	externals []inLane[External]
+}
+
+// maxGuestCalls bounds the calls of one function or external that have not returned.
+const maxGuestCalls = 256
+
+// inLane is a guest with places of its own, so that one that is stuck holds up no other.
+type inLane[F any] struct {
+	f    F
+	name string
+	lane *guest.Lane
+}
+
+func newGuest[F any](t *Tree, name string, f F) inLane[F] {
+	return inLane[F]{f, name, t.host.Lane(name, maxGuestCalls, t.timeout)}
+}
+
+// call returns when the context ends, even if the guest does not.
+func (g inLane[F]) call(ctx context.Context, apply func(context.Context, F) (any, error)) (payload.Raw, error) {
+	result, err := guest.Call(ctx, g.lane, func(ctx context.Context) (payload.Raw, error) {
+		value, err := apply(ctx, g.f)
+		if err != nil {
+			return nil, err
+		}
+		raw, err := payload.Marshal(value)
+		return raw, permanent(err)
+	})
+	if err != nil {
+		return nil, guestError{fmt.Errorf("%s: %w", g.name, err)}
+	}
+	return result, nil
 }
 
 var functionName = regexp.MustCompile(`^[A-Za-z]\w*\.[A-Za-z]\w*$`)
@@ -43,9 +72,9 @@ func (t *Tree) Define(name string, f Function) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	next := *t.guests.Load()
-	next.functions = map[string]Function{}
+	next.functions = map[string]inLane[Function]{}
 	maps.Copy(next.functions, t.guests.Load().functions)
-	next.functions[name] = f
+	next.functions[name] = newGuest(t, "the function "+name, f)
 	t.guests.Store(&next)
 	return nil
 }
@@ -55,7 +84,7 @@ func (t *Tree) AddExternal(f External) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	next := *t.guests.Load()
-	next.externals = append(slices.Clip(next.externals), f)
+	next.externals = append(slices.Clip(next.externals), newGuest(t, fmt.Sprint("external pillar ", len(next.externals)+1), f))
 	t.guests.Store(&next)
 }
 
@@ -64,40 +93,8 @@ type guestError struct{ error }
 
 func (e guestError) Unwrap() error { return e.error }
 
-// callGuest returns when the context ends, even if f does not, and turns a panic into an error.
-func callGuest(ctx context.Context, what string, f func() (any, error)) (payload.Raw, error) {
-	var result payload.Raw
-	done := make(chan error, 1)
-	go func() {
-		err := errNoResult
-		defer func() {
-			if p := recover(); p != nil {
-				err = permanent(fmt.Errorf("panic: %v\n%s", p, debug.Stack()))
-			}
-			done <- err
-		}()
-		value, failure := f()
-		if failure == nil {
-			result, failure = payload.Marshal(value)
-			failure = permanent(failure)
-		}
-		err = failure
-	}()
-	select {
-	case <-ctx.Done():
-		return nil, fmt.Errorf("%s: %w", what, context.Cause(ctx))
-	case err := <-done:
-		if err != nil {
-			return nil, guestError{fmt.Errorf("%s: %w", what, err)}
-		}
-		return result, nil
-	}
-}
-
-var errNoResult = permanent(errors.New("its goroutine was ended"))
-
 func (g *guests) call(ctx context.Context, r Request, name string, args, kwargs payload.Raw) (payload.Raw, error) {
-	return callGuest(ctx, "the function "+name, func() (any, error) { return g.functions[name](ctx, r, args, kwargs) })
+	return g.functions[name].call(ctx, func(ctx context.Context, f Function) (any, error) { return f(ctx, r, args, kwargs) })
 }
 
 // fileExists is the one function of Salt's that needs the roots.
@@ -115,7 +112,7 @@ func (c *compilation) Has(name string) bool {
 
 // Call implements sls.Functions.
 func (c *compilation) Call(ctx context.Context, name string, a py.Args) (py.Value, error) {
-	if c.guests.functions[name] == nil {
+	if c.guests.functions[name].f == nil {
 		return c.fileExists(a)
 	}
 	result, err := c.guests.call(ctx, c.request, name, py.ToRaw(py.NewList(a.Pos...)), py.ToRaw(a.Keywords()))
@@ -139,7 +136,7 @@ func (c *compilation) fileExists(a py.Args) (py.Value, error) {
 }
 
 // extend merges the results of the externals, and then the request's override again.
-func (t *Tree) extend(ctx context.Context, r Request, externals []External, pillar payload.Raw) (payload.Raw, error) {
+func (t *Tree) extend(ctx context.Context, r Request, externals []inLane[External], pillar payload.Raw) (payload.Raw, error) {
 	ctx, cancel := t.limit(ctx)
 	defer cancel()
 	data, faults := py.DictFromRaw(pillar), pillar.Get("_errors")
@@ -151,11 +148,11 @@ func (t *Tree) extend(ctx context.Context, r Request, externals []External, pill
 			pillar = py.ToRaw(data)
 		}))
 	}
-	for i, external := range externals {
-		what, before := fmt.Sprint("external pillar ", i+1), pillar
-		more, err := callGuest(ctx, what, func() (any, error) { return external(ctx, r, before) })
+	for _, external := range externals {
+		before := pillar
+		more, err := external.call(ctx, func(ctx context.Context, f External) (any, error) { return f(ctx, r, before) })
 		if err == nil && !more.IsNil() && more.Kind() != payload.KindMap {
-			err = permanent(fmt.Errorf("%s: a pillar is a map or a struct, not %s", what, more.Kind()))
+			err = permanent(fmt.Errorf("%s: a pillar is a map or a struct, not %s", external.name, more.Kind()))
 		}
 		if err == nil {
 			err = add(more)

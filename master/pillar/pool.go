@@ -86,7 +86,7 @@ func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.
 	var guestErr error // the first
 	serve := func(ctx context.Context, call payload.Raw) payload.Raw {
 		var result payload.Raw
-		if name, _ := call.Get("call").Text(); guestErr == nil {
+		if name, _ := call.Get("call").Text(); guestErr == nil && guests.functions[name].f != nil {
 			result, guestErr = guests.call(ctx, r, name, call.Get("args"), call.Get("kwargs"))
 		}
 		return new(payload.Builder).Optional("result", result).Build()

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/internal/py"
@@ -33,6 +34,7 @@ type Tree struct {
 	// log is for what minions can provoke, and trace for the debug line of each pillar.
 	log, trace *slog.Logger
 
+	host   guest.Host
 	guests atomic.Pointer[guests]
 	mu     sync.Mutex
 	stats  Stats
@@ -51,11 +53,12 @@ func NewTree(config Config) (*Tree, error) {
 		log: logs.Limited(config.Logger), trace: logs.OrDiscard(config.Logger),
 	}
 	t.files.renderer, t.salt = t.renderer, newPool(config, t.timeout, options, t.log)
+	t.host.Life, t.host.Log = t.salt.life, t.log
 	t.guests.Store(new(guests))
 	return t, nil
 }
 
-// Close ends the worker processes, and fails the requests that they are working on.
+// Close ends the worker processes, and fails the requests that they, or functions of the program, are working on.
 func (t *Tree) Close() error { return t.salt.close() }
 
 // Pillar implements Source. A missing or broken file gives a pillar with _errors. It is an error

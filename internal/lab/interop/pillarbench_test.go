@@ -40,19 +40,20 @@ func BenchmarkPillar(b *testing.B) {
 	}
 }
 
-// BenchmarkPublicPillars takes the largest pillar that Go makes of each tree in -trees.
+// BenchmarkPublicPillars takes, of each tree in -trees, the pillar for which Go allocates most often.
 func BenchmarkPublicPillars(b *testing.B) {
 	entries, _ := os.ReadDir(*treesDir)
 	for _, entry := range entries {
-		var largest treeCase
-		size := 1000
+		var dearest treeCase
+		most := 2000.0
 		for _, c := range readCheckout(b, filepath.Join(*treesDir, entry.Name())).pillars() {
-			if got, err := c.render(b.Context(), nil); err == nil && len(got) > size {
-				largest, size = c, len(got)
+			var err error
+			if n := testing.AllocsPerRun(1, func() { _, err = c.render(b.Context(), nil) }); err == nil && n > most {
+				dearest, most = c, n
 			}
 		}
-		if largest.Roots != nil {
-			b.Run(entry.Name(), func(b *testing.B) { benchmarkPillar(b, largest) })
+		if dearest.Roots != nil {
+			b.Run(entry.Name(), func(b *testing.B) { benchmarkPillar(b, dearest) })
 		}
 	}
 }
