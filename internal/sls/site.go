@@ -83,6 +83,9 @@ func isAbsent(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
+// isUnusable reports whether Salt, run by the same user, could not load it either.
+func isUnusable(err error) bool { return isAbsent(err) || errors.Is(err, fs.ErrPermission) }
+
 // Find returns what the folders hold now.
 func (f *SiteFinder) Find() (*Site, error) {
 	return f.found.Get(func(watch *filecache.Watch) (*Site, error) {
@@ -94,7 +97,7 @@ func (f *SiteFinder) Find() (*Site, error) {
 			for i := 0; err == nil && i < len(entries); i++ {
 				err = site.note(watch, fsys, folder, entries[i].Name())
 			}
-			if err != nil && !isAbsent(err) {
+			if err != nil && !isUnusable(err) {
 				return nil, &fs.PathError{Op: "look for Salt's plug-ins in", Path: folder[1], Err: err}
 			}
 		}
@@ -116,6 +119,9 @@ func (s *Site) note(watch *filecache.Watch, fsys fs.FS, folder [2]string, file s
 		return nil
 	}
 	code, err := fs.ReadFile(fsys, file)
+	if isUnusable(err) {
+		return nil
+	}
 	for _, part := range virtualCode.FindAll(code, -1) {
 		for _, m := range ownName.FindAllSubmatch(part, -1) {
 			s.causes[[2]string{kind, string(m[1])}] = cause

@@ -39,11 +39,15 @@ def forbid(*args, **kwargs):
 socket.socket.connect = socket.socket.sendto = socket.getaddrinfo = socket.gethostbyname = forbid
 allowed = {
     "module": r"(defaults|hashutil|log|match)\..*|(pillar|grains|config|environ)\.(get|item|raw|keys|ls|option|has_value|equals|filter_by|file_exists)|grains\.items"
-        r"|slsutil\.(update|merge.*|.*serialize|boolstr|banner)|file\.(join|.*name|normpath|.*_exists)|network\.ip_in_subnet",
+        r"|slsutil\.(update|merge.*|.*serialize|boolstr|banner|renderer)|file\.(join|.*name|normpath|.*_exists)|network\.ip_in_subnet",
     "render": r"(jinja|yaml|json|gpg)\.render",
 }
 load = salt.loader.lazy.LazyLoader.__getitem__
-salt.loader.lazy.LazyLoader.__getitem__ = lambda self, name: load(self, name) if re.fullmatch(allowed.get(self.tag, ".*"), name) else forbid()
+def load_if_allowed(self, name):
+    if name == "cp.get_url":  # for slsutil.renderer
+        return lambda path, **kwargs: path if path.startswith("/") else forbid()
+    return load(self, name) if re.fullmatch(allowed.get(self.tag, ".*"), name) else forbid()
+salt.loader.lazy.LazyLoader.__getitem__ = load_if_allowed
 def compiler_for(case):
     opts = salt.config.apply_master_config(dict(id="m", root_dir=root, gpg_keydir="/none", gpg_decrypt_must_succeed=False, pillar_roots={"base": case["roots"]}))
     return salt.pillar.Pillar(opts, copy.deepcopy(case["grains"]), case["grains"]["id"], None)
