@@ -99,7 +99,11 @@ func partitionMethod(self Value, name string, a Args) Value {
 	parts := split(Str(self), separator, 1, name == "rpartition")
 	switch {
 	case len(parts) == 2:
-		return NewTuple(likeEach(self, parts[0], separator, parts[1])...)
+		items := likeEach(self, parts[0], separator, parts[1])
+		if _, isMarkup := self.(Markup); !isMarkup {
+			items[1] = a.Pos[0] // the very object, which may be Markup
+		}
+		return NewTuple(items...)
 	case name == "rpartition":
 		return NewTuple(likeEach(self, "", "", parts[0])...)
 	}

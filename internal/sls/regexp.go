@@ -110,6 +110,9 @@ func (r *Renderer) firstMatch(v py.Value, p []py.Value, anchored bool) (groups p
 func (r *Renderer) substitute(v py.Value, p []py.Value) py.Value {
 	re, text := r.compileRegexp(p, false), py.NeedText(v)
 	texts, groups := re.replacement(needString(p[1]))
+	if _, isMarkup := v.(py.Markup); isMarkup && groups != nil {
+		panic(py.Decline("a group in the replacement for Markup")) // which some releases of Python escape
+	}
 	var out strings.Builder
 	done := 0
 	re.find(text, func(spans []match.Span) bool {
