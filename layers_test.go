@@ -59,6 +59,10 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./master/store/storetest": slices.Concat(layers, services),
 		"./master/syndic":          slices.Concat(layers, services, []string{"./minion", "./client"}),
 		"./master/cluster":         slices.Concat(layers, []string{"./master"}),
+		"./master/admin":           slices.Concat(layers, []string{"./master"}),
+		"./master/plugins":         slices.Concat(layers, []string{"./master"}),
+		"./master/reactor":         slices.Concat(layers, []string{"./master"}),
+		"./master/internal":        slices.Concat(layers, []string{"./master"}),
 		"./tracing":                slices.Concat(layers, []string{"./master", "./minion", "./client"}),
 		"./salttest":               slices.Concat(layers, []string{"./master", "./minion", "./client"}),
 	}

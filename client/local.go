@@ -168,7 +168,7 @@ func (l *Local) StartRunner(ctx context.Context, c job.Command) (jid string, err
 	if err != nil {
 		return "", err
 	}
-	reply, err := operate(ctx, l, l.slow, c.Auth, "", func(c job.Credentials) message.Runner { return message.Runner{Call: call, Auth: c} })
+	reply, err := operate(ctx, l, l.slow, c.Auth, c.User, func(c job.Credentials) message.Runner { return message.Runner{Call: call, Auth: c} })
 	if err == nil && reply.JID == "" {
 		err = errNoJID
 	}
@@ -181,7 +181,7 @@ func (l *Local) Wheel(ctx context.Context, c job.Command) (job.Return, error) {
 	if err != nil {
 		return job.Return{}, err
 	}
-	reply, err := operate(ctx, l, l.slow, c.Auth, "", func(c job.Credentials) message.Wheel { return message.Wheel{Call: call, Auth: c} })
+	reply, err := operate(ctx, l, l.slow, c.Auth, c.User, func(c job.Credentials) message.Wheel { return message.Wheel{Call: call, Auth: c} })
 	if err != nil {
 		return job.Return{}, err
 	} else if reply.Outcome.JID == "" {

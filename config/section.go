@@ -1,6 +1,7 @@
 package config
 
 import (
+	"slices"
 	"time"
 
 	"github.com/saltwire/saltwire/internal/private"
@@ -31,6 +32,12 @@ func LoadMaster(dir string) (*Section, error) {
 // LoadMinion is [LoadMaster] for the file "minion".
 func LoadMinion(dir string) (*Section, error) {
 	return sectionOf(saltconfig.Load(dir, saltconfig.Minion))
+}
+
+// FromMap returns a section with options that come from no file.
+func FromMap(options payload.Map) (*Section, error) {
+	raw, err := payload.Marshal(append(payload.Map{}, options...))
+	return sectionOf(saltconfig.FromRaw(raw), err)
 }
 
 func sectionOf(c *saltconfig.Config, err error) (*Section, error) {
@@ -89,12 +96,19 @@ func (s *Section) Decode(name string, v any) {
 // Claim says that the module honours these options of the section, so that the role does not refuse them.
 func (s *Section) Claim(names ...string) { s.options().Claim(names...) }
 
+// Claimed reports whether a module that came earlier has claimed an option of the role.
+func (s *Section) Claimed(name string) bool { return slices.Contains(s.options().Claimed(), name) }
+
+// All returns the whole section as a map.
+func (s *Section) All() payload.Raw { return s.options().All() }
+
 // Refuse records that an option cannot be honoured, and why, even if it has been claimed.
 // An operator can accept losing it by listing its dotted name under saltwire: {ignore: [...]}.
 func (s *Section) Refuse(name, why string) { s.options().Decline(name, why) }
 
-// Ignored reports whether the operator has listed a dotted name under saltwire: {ignore: [...]}.
-func (s *Section) Ignored(name string) bool { return s.options().Ignored(name) }
+// Ignored reports whether the operator has listed an option of the section under saltwire: {ignore: [...]}.
+// A module should leave such an option without effect, even if it could honour it.
+func (s *Section) Ignored(name string) bool { return s.options().Ignored(s.options().Dotted(name)) }
 
 // Errorf records an error about an option's value.
 func (s *Section) Errorf(name, format string, args ...any) { s.options().Errorf(name, format, args...) }

@@ -19,6 +19,15 @@ const (
 // taken nothing for three seconds is not waited for.
 func (b *Bus) Deliver(ctx context.Context, e Event) error { return b.deliver(ctx, e, false) }
 
+// Relay is [Bus.Deliver] for an event from another bus, which it keeps as [Bus.Forward] does.
+func (b *Bus) Relay(ctx context.Context, e Event) error {
+	e, err := e.checked()
+	if err != nil {
+		return err
+	}
+	return b.deliver(ctx, e, true)
+}
+
 func (b *Bus) deliver(ctx context.Context, e Event, stamped bool) error {
 	turn := false
 	for crowded := b.isCrowded(e.Tag); ; crowded = true {

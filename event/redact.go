@@ -31,6 +31,8 @@ func Redact(e Event) Event {
 	switch {
 	case strings.Contains(e.Tag, "salt/job/") && strings.HasSuffix(e.Tag, "/error"):
 		r.also = "key"
+	case r.results && e.text("fun") == "wheel.config.values": // any option may be a secret
+		r.also = "return"
 	case strings.Contains(e.Tag, "salt/auth/creds"):
 		r.also = "creds"
 	case strings.Contains(e.Tag, "salt/netapi/hook") && r.value(e.Data.Get("post"), 1) != nil:

@@ -69,6 +69,8 @@ type Command struct {
 	// Auth says who asks. Nil leaves it to the client's configuration; to a master in
 	// this process, nil means its owner.
 	Auth *Credentials
+	// User is the name under which a caller with the owner's rights appears in events.
+	User string
 }
 
 // LogValue keeps the credentials and the arguments, which may be secret, from log/slog.

@@ -191,6 +191,8 @@ type Stores struct {
 	KeepJobs time.Duration
 	// NoReturns keeps only the latest returns, in memory (Salt's job_cache: false).
 	NoReturns bool
+	// EndTimes notes on disk when each job's latest return came, for the runners jobs.* (Salt's job_cache_store_endtime).
+	EndTimes bool
 	// NoPeerRuns keeps the runners that minions call, and their results, out of the
 	// job cache (Salt's runner_returns: false).
 	NoPeerRuns bool

@@ -19,6 +19,13 @@ func (m *Master) Subscribe(ctx context.Context, globs ...string) (*event.Subscri
 	return sub, orClosed(err)
 }
 
+// SubscribeOwn is [Master.Subscribe] for work that must be done once for each event. In a cluster it
+// leaves out the events that came in through another member.
+func (m *Master) SubscribeOwn(ctx context.Context, globs ...string) (*event.Subscription, error) {
+	sub, err := m.own.Subscribe(ctx, globs...)
+	return sub, orClosed(err)
+}
+
 // orClosed names the end of the bus, which is the master's.
 func orClosed(err error) error {
 	if errors.Is(err, event.ErrClosed) {
@@ -30,7 +37,12 @@ func orClosed(err error) error {
 // Fire puts an event on the master's bus.
 func (m *Master) Fire(ctx context.Context, e event.Event) error {
 	e.Data = message.Traced(ctx, e.Data)
-	return m.peers.Fire(ctx, e)
+	type next = func(context.Context, event.Event) (struct{}, error)
+	wraps := layers(m.cfg.Middleware, func(w Middleware) (func(context.Context, event.Event, next) (struct{}, error), bool) {
+		return valueless(w.Fire), w.Fire != nil
+	})
+	_, err := through(ctx, m.lanes.events, wraps, e, func(ctx context.Context, e event.Event) (struct{}, error) { return struct{}{}, m.peers.Fire(ctx, e) })
+	return err
 }
 
 // fire is for the master's own events, whose loss must not fail the work that they report.

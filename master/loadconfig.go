@@ -213,7 +213,7 @@ func loadStores(c *saltconfig.Config) Stores {
 		NoReturns:          !c.Bool("job_cache", true),
 		NoMinionData:       !c.Bool("minion_data_cache", true),
 		PreserveMinionData: c.Bool("preserve_minion_cache", false),
-		NoPeerRuns:         !c.Bool("runner_returns", true),
+		EndTimes:           c.Bool("job_cache_store_endtime", false), NoPeerRuns: !c.Bool("runner_returns", true),
 	}
 	s.NoMine = s.NoMinionData && !c.Bool("enforce_mine_cache", false)
 	switch own := c.Saltwire(); own.Int("layout", 0) {

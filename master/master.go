@@ -25,7 +25,6 @@ import (
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master/internal/fleet"
 	"github.com/saltwire/saltwire/master/internal/forward"
-	"github.com/saltwire/saltwire/master/internal/function"
 	"github.com/saltwire/saltwire/master/internal/jobcache"
 	"github.com/saltwire/saltwire/master/internal/presence"
 )
@@ -43,17 +42,18 @@ type Master struct {
 	publisher *channel.Publisher
 	requests  atomic.Pointer[channel.Server]
 	intake    int
-	bus       *event.Bus
+	bus, own  *event.Bus // own has the events that came in through this master
+	endTime   func(jid string) string
 	peers     Peers
 	sockets   sockets
 	jobs      *jobcache.Cache
 	fleet     *fleet.Source
 	presence  *presence.Tracker
 
-	runners, wheel function.Table
-	publishing     gate.Gate
-	host           *guest.Host
-	lanes          lanes
+	commands   *commands
+	publishing gate.Gate
+	host       *guest.Host
+	lanes      lanes
 
 	life    context.Context // ends with the master
 	end     context.CancelCauseFunc
@@ -75,16 +75,15 @@ type Master struct {
 
 // lanes are the places of the core's own guests.
 type lanes struct {
-	runners, peerRunners, wheel   *guest.Lane
-	publishes, sends, returns     *guest.Lane
-	onSignIn, onPublish, onReturn *guest.Lane
+	publishes, sends, returns, events *guest.Lane
+	onSignIn, onPublish, onReturn     *guest.Lane
 }
 
 func newLanes(h *guest.Host, t Timeouts) lanes {
 	const wrapped = 8 // a job or a return may wait for a place and an answer at each of several steps
 	return lanes{
-		h.Lane("a runner", maxRunning, t.Command), h.Lane("a minion's runner", maxRunning, t.Command), h.Lane("a wheel function", maxRunning, t.Command),
 		h.Lane("the middleware for jobs", maxWrapped, wrapped*t.Call), h.Lane("a job's publication", 2*maxPublishing, t.Command), h.Lane("the middleware for returns", maxWrapped, wrapped*t.Call),
+		h.Lane("the middleware for events", maxWrapped, t.Call),
 		h.Lane("OnSignIn", maxWrapped, t.Call), h.Lane("OnPublish", maxWrapped, t.Call), h.Lane("OnReturn", 256, t.Call),
 	}
 }
@@ -103,15 +102,19 @@ func New(cfg Config) (*Master, error) {
 	m.bus = event.NewBus(event.BusConfig{QueueBytes: cfg.Events.QueueBytes})
 	m.publishing, m.lanes, m.chosen.Size = make(gate.Gate, maxPublishing), newLanes(m.host, cfg.Timeouts), 64
 	if m.jids.Unique = cfg.UniqueJIDs || m.peers != nil; m.peers == nil {
-		m.peers = alone{m}
+		m.peers, m.own = alone{m}, m.bus
+	} else {
+		m.own = event.NewBus(event.BusConfig{QueueBytes: cfg.Events.QueueBytes})
+		m.peers, m.closers = noting{m.peers, m.own}, append(m.closers, m.own)
 	}
+	m.commands, m.sockets.cfg = newCommands(m), &m.cfg
 	for _, module := range cfg.modules() {
 		if closer, ok := module.(io.Closer); ok {
 			m.closers = append(m.closers, closer)
 		}
 	}
 	// The ports come first: they keep a second master away from the first one's files.
-	for _, step := range []func() error{m.listen, m.openStores, m.openAuthorities, m.openPublisher, m.openPresence, m.addServices, m.attachModules} {
+	for _, step := range []func() error{m.sockets.listen, m.openStores, m.openAuthorities, m.openPublisher, m.openPresence, m.addServices, m.attachModules} {
 		if err == nil {
 			err = step()
 		}
@@ -238,6 +241,13 @@ func (m *Master) shutDown() error {
 		m.log.Error("the master ends without waiting for a Close of its pillar or its modules")
 		return nil
 	}
+}
+
+// Config returns the configuration, with its defaults filled in and its stores open. It is for modules, which must not change what it refers to.
+func (m *Master) Config() Config {
+	cfg := m.cfg
+	cfg.Modules = cfg.modules()
+	return cfg
 }
 
 // PublicKey returns the key by which minions know this master.

@@ -9,6 +9,7 @@ import (
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/channel/message"
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/refusal"
 	"github.com/saltwire/saltwire/job"
@@ -35,6 +36,8 @@ type Middleware struct {
 	Return func(ctx context.Context, r job.Return, next func(context.Context, job.Return) error) error
 	// Command wraps each runner and wheel function that its caller may call. If none has that name, next gives [ErrNoFunction].
 	Command func(ctx context.Context, c Command, next func(context.Context, Command) (payload.Raw, error)) (payload.Raw, error)
+	// Fire wraps the firing of each of the master's own events, and of those given to [Master.Fire].
+	Fire func(ctx context.Context, e event.Event, next func(context.Context, event.Event) error) error
 }
 
 // maxWrapped bounds the calls of one kind that are inside middleware.
@@ -65,6 +68,13 @@ func through[In, Out any, Next ~func(context.Context, In) (Out, error)](ctx cont
 		return core(ctx, in)
 	}
 	return guest.Call(ctx, lane, func(ctx context.Context) (Out, error) { return wrap(layers, core)(ctx, in) })
+}
+
+// valueless makes a layer for [wrap] of one whose work has no result.
+func valueless[In any](layer func(context.Context, In, func(context.Context, In) error) error) func(context.Context, In, func(context.Context, In) (struct{}, error)) (struct{}, error) {
+	return func(ctx context.Context, in In, next func(context.Context, In) (struct{}, error)) (struct{}, error) {
+		return struct{}{}, layer(ctx, in, func(ctx context.Context, in In) error { _, err := next(ctx, in); return err })
+	}
 }
 
 // wrapRequests returns the routes and the operators' handlers inside the middleware. Each command has a lane of its own.
@@ -100,7 +110,7 @@ func (m *Master) wrapRequests(operators map[string]channel.Handler) (map[string]
 				return handler(ctx, r)
 			})
 			if _, answered := errors.AsType[*message.Refusal](err); !answered && refusal.Lasts(err) {
-				err = m.refuse(ctx, err)
+				err = refuse(ctx, m.log, err)
 			}
 			return result, err
 		}

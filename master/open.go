@@ -32,7 +32,7 @@ func (m *Master) openStores() error {
 		s.Keys, m.closers = keys, append(m.closers, keys)
 	}
 	if cfg.CacheDir != "" {
-		if err := m.openCache(); err != nil {
+		if err := cfg.openCache(); err != nil {
 			return err
 		}
 	}
@@ -51,6 +51,9 @@ func (m *Master) openStores() error {
 	if cfg.Operators.Tokens == nil {
 		cfg.Operators.Tokens = new(eauth.MemoryTokens)
 	}
+	if disk, ok := s.Jobs.(*store.DiskJobs); ok && s.EndTimes {
+		disk.EndTimes, m.endTime = true, disk.EndTime
+	}
 	m.intake = min(4*guard.ReturnsAtOnce(s.Jobs), 256)
 	g := guard.Guards{Host: m.host, Limit: cfg.Timeouts.Call}
 	s.Keys, s.Generations, s.Jobs, s.Minions = g.Keys(s.Keys), g.Generations(s.Generations), g.Jobs(s.Jobs), g.Minions(s.Minions)
@@ -62,28 +65,28 @@ func (m *Master) openStores() error {
 	return nil
 }
 
-func (m *Master) openCache() (err error) {
-	cfg, s := &m.cfg, &m.cfg.Stores
+func (c *Config) openCache() (err error) {
+	s := &c.Stores
 	// Salt 3008's salt-run needs this folder. Users in publisher_acl need to reach their key files.
-	if err := os.MkdirAll(filepath.Join(cfg.CacheDir, "proc"), 0o755); err != nil {
+	if err := os.MkdirAll(filepath.Join(c.CacheDir, "proc"), 0o755); err != nil {
 		return err
 	}
 	if s.Generations == nil {
-		if s.Generations, err = auth.OpenDiskGenerations(filepath.Join(cfg.CacheDir, "saltwire", "generation")); err != nil {
+		if s.Generations, err = auth.OpenDiskGenerations(filepath.Join(c.CacheDir, "saltwire", "generation")); err != nil {
 			return err
 		}
 	}
 	if s.Jobs == nil {
-		if s.Jobs, err = store.NewDiskJobs(cfg.CacheDir, s.HashType); err != nil {
+		if s.Jobs, err = store.NewDiskJobs(c.CacheDir, s.HashType); err != nil {
 			return err
 		}
 	}
 	if s.Minions == nil {
-		s.Minions = store.NewDiskMinions(cfg.CacheDir, s.Layout)
+		s.Minions = store.NewDiskMinions(c.CacheDir, s.Layout)
 	}
-	cfg.Operators.KeyDir = cmp.Or(cfg.Operators.KeyDir, cfg.CacheDir)
-	if cfg.Operators.Tokens == nil {
-		cfg.Operators.Tokens = eauth.DiskTokens{Dir: filepath.Join(cfg.CacheDir, "tokens"), Layout3006: s.Layout == store.Layout3006}
+	c.Operators.KeyDir = cmp.Or(c.Operators.KeyDir, c.CacheDir)
+	if c.Operators.Tokens == nil {
+		c.Operators.Tokens = eauth.DiskTokens{Dir: filepath.Join(c.CacheDir, "tokens"), Layout3006: s.Layout == store.Layout3006}
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"log/slog"
 
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
@@ -45,21 +46,21 @@ func (m *Master) operatorHandlers() map[string]channel.Handler {
 	channel.ServeClear(handlers, func(ctx context.Context, q message.Publish) (message.Receipt, error) {
 		receipt, err := m.publishFor(ctx, &q.Auth, q.Job)
 		if err != nil && !errors.Is(err, job.ErrNoMatch) {
-			return message.Receipt{}, m.refuse(ctx, err)
+			return message.Receipt{}, refuse(ctx, m.log, err)
 		}
 		return message.Receipt{JID: receipt.JID, Minions: receipt.Minions, Missing: receipt.Missing, Syndics: &receipt.Syndics}, nil
 	})
 	channel.ServeClear(handlers, func(ctx context.Context, q message.Runner) (message.Started, error) {
-		jid, err := m.startRunner(ctx, &q.Auth, q.Call)
-		return message.Started{Tag: "salt/run/" + jid, JID: jid}, m.refuseCommand(ctx, q.Auth, err)
+		jid, err := m.commands.startRunner(ctx, &q.Auth, "", q.Call)
+		return message.Started{Tag: "salt/run/" + jid, JID: jid}, refuseCommand(ctx, m.log, q.Auth, err)
 	})
 	channel.ServeClear(handlers, func(ctx context.Context, q message.Wheel) (message.Finished, error) {
-		outcome, err := m.runWheel(ctx, &q.Auth, q.Call)
-		return message.Finished{Tag: outcome.Tag, Outcome: outcome}, m.refuseCommand(ctx, q.Auth, err)
+		outcome, err := m.commands.runWheel(ctx, &q.Auth, "", q.Call)
+		return message.Finished{Tag: outcome.Tag, Outcome: outcome}, refuseCommand(ctx, m.log, q.Auth, err)
 	})
 	channel.ServeClear(handlers, func(ctx context.Context, q message.Login) (payload.Raw, error) {
 		token, err := m.operators.Login(ctx, q.Auth, q.Lifetime)
-		if refused := m.refuse(ctx, err); errors.Is(err, job.ErrUnauthenticated) {
+		if refused := refuse(ctx, m.log, err); errors.Is(err, job.ErrUnauthenticated) {
 			return payload.Text(""), nil
 		} else if refused != nil {
 			return nil, refused
@@ -77,11 +78,11 @@ func (m *Master) operatorHandlers() map[string]channel.Handler {
 }
 
 // refuse turns an error into Salt's answer, unless the caller has gone.
-func (m *Master) refuse(ctx context.Context, err error) error {
+func refuse(ctx context.Context, log *slog.Logger, err error) error {
 	if err == nil || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), err)
 	}
-	m.log.WarnContext(ctx, "an operator's request is refused", "peer", eauth.AddressOf(ctx), "error", err)
+	log.WarnContext(ctx, "an operator's request is refused", "peer", eauth.AddressOf(ctx), "error", err)
 	if errors.Is(err, ErrClosed) && !errors.Is(err, job.ErrUnconfirmed) {
 		err = job.ErrUnavailable
 	}
@@ -89,8 +90,8 @@ func (m *Master) refuse(ctx context.Context, err error) error {
 }
 
 // refuseCommand names a refusal after the kind of credentials, as Salt does for runners and the wheel.
-func (m *Master) refuseCommand(ctx context.Context, c job.Credentials, err error) error {
-	refused := m.refuse(ctx, err)
+func refuseCommand(ctx context.Context, log *slog.Logger, c job.Credentials, err error) error {
+	refused := refuse(ctx, log, err)
 	if r, ok := errors.AsType[*message.Refusal](refused); ok && (errors.Is(err, job.ErrUnauthenticated) || errors.Is(err, job.ErrDenied)) {
 		switch r.Exception = "UserAuthenticationError"; {
 		case c.Token != "":

@@ -47,3 +47,28 @@ func (a alone) Relay(_ context.Context, e event.Event, _ bool) error {
 func (alone) Run(context.Context, *event.Bus, func(context.Context, channel.Publication) error) error {
 	return nil
 }
+
+// noting is the Peers of a cluster's member. It puts what that member hands over on a bus of its own too.
+type noting struct {
+	Peers
+	own *event.Bus
+}
+
+func (n noting) Fire(ctx context.Context, e event.Event) error {
+	return n.note(ctx, e, n.Peers.Fire(ctx, e), n.own.Fire)
+}
+
+func (n noting) FireLocal(ctx context.Context, e event.Event) error {
+	return n.note(ctx, e, n.Peers.FireLocal(ctx, e), n.own.Deliver)
+}
+
+func (n noting) Relay(ctx context.Context, e event.Event, stored bool) error {
+	return n.note(ctx, e, n.Peers.Relay(ctx, e, stored), n.own.Deliver)
+}
+
+func (n noting) note(ctx context.Context, e event.Event, err error, fire func(context.Context, event.Event) error) error {
+	if err != nil || n.own.Stats().Subscriptions == 0 {
+		return err
+	}
+	return orClosed(fire(ctx, e))
+}

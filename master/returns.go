@@ -46,15 +46,12 @@ func (m *Master) takeReturn(sender context.Context, r job.Return) error {
 	}
 	type next = func(context.Context, job.Return) (struct{}, error)
 	wraps := layers(m.cfg.Middleware, func(w Middleware) (func(context.Context, job.Return, next) (struct{}, error), bool) {
-		return func(ctx context.Context, r job.Return, inner next) (struct{}, error) {
-			return struct{}{}, w.Return(ctx, r, func(ctx context.Context, r job.Return) error {
-				r.Raw = r.Load()
-				_, err := inner(ctx, r)
-				return err
-			})
-		}, w.Return != nil
+		return valueless(w.Return), w.Return != nil
 	})
 	_, err := through(context.WithoutCancel(sender), m.lanes.returns, wraps, r, func(ctx context.Context, r job.Return) (struct{}, error) {
+		if len(wraps) > 0 {
+			r.Raw = r.Load()
+		}
 		return struct{}{}, m.storeReturn(ctx, sender, r)
 	})
 	return passing(err)

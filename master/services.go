@@ -37,8 +37,8 @@ func (m *Master) addServices() error {
 	pillars.Serve(routes, pillars.Config{
 		Source: cfg.Pillar, Lane: m.host.Lane("the pillar source", pillars.AtOnce, cfg.Timeouts.Pillar), Data: m.fleet.Data, Refreshed: m.refreshed, Log: m.log,
 	})
-	runners.Add(&m.runners, runners.Config{Master: m, Jobs: m.jobs, Fleet: m.fleet, Syndics: cfg.Syndics, Gather: m.presence.Gather, Log: m.log})
-	keywheel.Add(&m.wheel, m, cfg.Stores.HashType)
+	runners.Add(&m.commands.runners, runners.Config{Master: m, Jobs: m.jobs, Fleet: m.fleet, Syndics: cfg.Syndics, Gather: m.presence.Gather, EndTime: m.endTime, Log: m.log})
+	keywheel.Add(&m.commands.wheel, m, cfg.Stores.HashType)
 	return errors.Join(
 		files.Serve(routes, files.Config{
 			Source: cfg.Files, Lane: m.host.Lane("the file source", 256, cfg.Timeouts.Pillar), StateOptions: cfg.StateOptions,
@@ -49,7 +49,7 @@ func (m *Master) addServices() error {
 			Fleet: m.fleet, Nodegroups: cfg.Nodegroups, Sync: m.peers.Sync, Log: m.log,
 		}),
 		peer.Serve(routes, peer.Config{
-			PublishRules: cfg.Minions.Publish, RunRules: cfg.Minions.Run, Run: m.runForMinion, Jobs: m.jobs, Log: m.log,
+			PublishRules: cfg.Minions.Publish, RunRules: cfg.Minions.Run, Run: m.commands.runForMinion, Jobs: m.jobs, Log: m.log,
 			Publish: func(ctx context.Context, acl eauth.ACL, j message.Job) (job.Receipt, error) {
 				return m.publish(ctx, Publish{eauth.Operator{Name: m.operators.Owner().User, ACL: acl}, j})
 			},

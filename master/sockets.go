@@ -18,6 +18,7 @@ import (
 
 // sockets is all that a master listens on.
 type sockets struct {
+	cfg     *Config
 	ports   []*ports
 	bus     *event.Listeners
 	markers []net.Listener
@@ -32,35 +33,35 @@ type ports struct {
 	publishes        *transport.PublishServer
 }
 
-func (m *Master) listen() (err error) {
-	for _, e := range m.cfg.Endpoints {
+func (s *sockets) listen() (err error) {
+	for _, e := range s.cfg.Endpoints {
 		p := &ports{Endpoint: e}
-		m.sockets.ports = append(m.sockets.ports, p)
-		if p.publish, err = m.cfg.Listen("tcp", e.PublishAddr); err != nil {
+		s.ports = append(s.ports, p)
+		if p.publish, err = s.cfg.Listen("tcp", e.PublishAddr); err != nil {
 			return fmt.Errorf("publish port of %s: %w", e.Protocol.Name(), err)
 		}
-		if p.request, err = m.cfg.Listen("tcp", e.RequestAddr); err != nil {
+		if p.request, err = s.cfg.Listen("tcp", e.RequestAddr); err != nil {
 			return fmt.Errorf("request port of %s: %w", e.Protocol.Name(), err)
 		}
 		p.RequestAddr, p.PublishAddr = p.request.Addr().String(), p.publish.Addr().String()
 	}
-	addr := m.cfg.Events.Address
+	addr := s.cfg.Events.Address
 	if addr == (event.Address{}) {
 		return nil
 	}
 	var mode fs.FileMode
-	if len(m.cfg.Operators.PublisherACL)+len(m.cfg.Operators.Backends) > 0 {
+	if len(s.cfg.Operators.PublisherACL)+len(s.cfg.Operators.Backends) > 0 {
 		mode = 0o660
 	}
 	bus, err := event.Listen(addr, mode)
 	if err != nil {
 		return fmt.Errorf("event bus: %w", err)
 	}
-	m.sockets.bus = &bus
-	return m.markRunning(m.cfg.SockDir)
+	s.bus = &bus
+	return s.markRunning(s.cfg.SockDir)
 }
 
-func (m *Master) markRunning(dir string) error {
+func (s *sockets) markRunning(dir string) error {
 	if dir == "" {
 		return nil
 	}
@@ -76,7 +77,7 @@ func (m *Master) markRunning(dir string) error {
 		if err != nil {
 			return err
 		}
-		m.sockets.markers = append(m.sockets.markers, marker)
+		s.markers = append(s.markers, marker)
 		if err := os.Chmod(path, 0o600); err != nil {
 			return err
 		}
@@ -99,15 +100,15 @@ func (s *sockets) close() {
 	}
 }
 
-func (m *Master) serverConfig(p *ports) transport.ServerConfig {
-	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &m.sockets.hosts, Memory: &m.sockets.memory, Logger: m.cfg.Logger, Limits: m.cfg.Limits}
+func (s *sockets) serverConfig(p *ports) transport.ServerConfig {
+	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &s.hosts, Memory: &s.memory, Logger: s.cfg.Logger, Limits: s.cfg.Limits}
 }
 
 func (m *Master) openPublisher() (err error) {
 	var servers []*transport.PublishServer
 	for _, p := range m.sockets.ports {
 		p.publishes, err = transport.NewPublishServer(transport.PublishConfig{
-			ServerConfig: m.serverConfig(p), Identify: channel.Identify(m.authority, m.cfg.Logger),
+			ServerConfig: m.sockets.serverConfig(p), Identify: channel.Identify(m.authority, m.cfg.Logger),
 			OnPresence: func(id string, present bool) { m.presence.Connect(id, present) }, OrderMasters: m.cfg.OrderMasters,
 		})
 		if err != nil {
@@ -132,7 +133,7 @@ func (m *Master) serveSockets(start func(func(context.Context) error), requests 
 			if err != nil {
 				return fmt.Errorf("the publish address %q has no port to announce", p.PublishAddr)
 			}
-			server, err := transport.NewRequestServer(requests.Handler(port), m.serverConfig(p))
+			server, err := transport.NewRequestServer(requests.Handler(port), m.sockets.serverConfig(p))
 			if err != nil {
 				return err
 			}

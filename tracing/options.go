@@ -30,7 +30,7 @@ func (s *source) open(all *config.Section, service string, log *slog.Logger) tra
 	options := all.Sub("tracing")
 	if s.provider != nil {
 		return s.provider.Tracer(scope)
-	} else if !options.Bool("enabled", false) {
+	} else if !options.Bool("enabled", false) || all.Ignored("tracing") {
 		return nil
 	}
 	attributes, more := []attribute.KeyValue{attribute.String("service.name", cmp.Or(options.String("service_name", ""), service))}, options.Sub("resource_attributes")

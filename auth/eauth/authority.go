@@ -124,11 +124,41 @@ func (a *Authority) Authenticate(ctx context.Context, c job.Credentials) (Operat
 	if err != nil {
 		return Operator{}, err
 	}
-	return Operator{Name: token.User, Eauth: token.Eauth, ACL: a.aclOf(token)}, nil
+	if c.Token != "" {
+		c.Password = ""
+	}
+	acl, _, err := a.aclOf(ctx, token, c.Password)
+	if err != nil {
+		return Operator{}, err
+	}
+	return Operator{Name: token.User, Eauth: token.Eauth, ACL: acl}, nil
 }
 
-func (a *Authority) aclOf(t Token) ACL {
+// aclOf also reports whether the ACL comes from the back end's Rights.
+func (a *Authority) aclOf(ctx context.Context, t Token, password string) (_ ACL, own bool, _ error) {
 	backend := a.config.Backends[t.Eauth]
+	if backend.Rights == nil {
+		return a.listed(backend, t), false, nil
+	}
+	found, err := guest.Call(ctx, a.checks[t.Eauth], func(ctx context.Context) (*ACL, error) {
+		if a.config.KeepACLInToken && t.Permissions != nil {
+			acl, err := ParseACL(t.Permissions)
+			return &acl, err
+		} else if acl, found, err := backend.Rights(ctx, t.User, password); found || err != nil {
+			return &acl, err
+		}
+		return nil, nil
+	})
+	if err != nil {
+		a.log.ErrorContext(ctx, "cannot find a user's rights", "eauth", t.Eauth, "error", err)
+		return ACL{}.orNothing(), false, cmp.Or(ctx.Err(), fmt.Errorf("%w: the login %s cannot tell the user's rights now; the master's log has the cause", job.ErrUnavailable, t.Eauth))
+	} else if found == nil {
+		return a.listed(backend, t), false, nil
+	}
+	return found.orNothing(), true, nil
+}
+
+func (a *Authority) listed(backend Backend, t Token) ACL {
 	acl, named := backend.Users[t.User]
 	for _, group := range t.Groups {
 		acl = acl.Join(backend.Groups[group])
@@ -209,20 +239,34 @@ func (a *Authority) Login(ctx context.Context, c job.Credentials, lifetime time.
 	_, _ = rand.Read(random[:]) // never fails
 	token.Value, token.Start = hex.EncodeToString(random[:]), time.Now().Truncate(time.Microsecond)
 	token.Expire = token.Start.Add(lifetime)
+	if !a.config.KeepACLInToken { // so that the token shows what it is going to grant
+		c.Password = ""
+	}
+	acl, own, err := a.aclOf(ctx, token, c.Password)
+	if err != nil {
+		return Token{}, err
+	} else if own && a.config.KeepACLInToken {
+		token.Permissions = acl.Raw()
+	}
 	if err := a.config.Tokens.Put(ctx, token); err != nil {
 		return Token{}, fmt.Errorf("store a token: %w", err)
 	}
-	token.Permissions = a.aclOf(token).Raw()
+	token.Permissions = acl.Raw()
 	return token, nil
 }
 
 // Token looks up a token. One that is unknown or expired is [job.ErrUnauthenticated].
 func (a *Authority) Token(ctx context.Context, value string) (Token, error) {
 	token, err := a.stored(ctx, value)
-	if err == nil {
-		token.Permissions = a.aclOf(token).Raw()
+	if err != nil {
+		return Token{}, err
 	}
-	return token, err
+	acl, _, err := a.aclOf(ctx, token, "")
+	if err != nil {
+		return Token{}, err
+	}
+	token.Permissions = acl.Raw()
+	return token, nil
 }
 
 func (a *Authority) stored(ctx context.Context, value string) (Token, error) {

@@ -1,6 +1,7 @@
 package eauth
 
 import (
+	"context"
 	"log/slog"
 	"time"
 )
@@ -23,6 +24,8 @@ type Config struct {
 	Tokens TokenStore
 	// TokenLifetime defaults to 12 hours.
 	TokenLifetime time.Duration
+	// KeepACLInToken gives a token, for all of its life, the ACL that its back end's Rights gave at the login (Salt's keep_acl_in_token).
+	KeepACLInToken bool
 	// MayChooseLifetime says whether a login may ask for another lifetime. Nil means none may.
 	MayChooseLifetime func(eauth, user string) bool
 
@@ -65,4 +68,7 @@ type Backend struct {
 	Users map[string]ACL
 	// Groups adds to the ACLs of the members that the Authenticator reports.
 	Groups map[string]ACL
+	// Rights, if set, is asked first. If it finds an ACL, Users and Groups are not used. The password
+	// has been checked, and is empty for a token. After an error the request fails.
+	Rights func(ctx context.Context, user, password string) (acl ACL, found bool, err error)
 }

@@ -45,6 +45,7 @@ const (
 	// The reasons of errors, besides those of a master's refusals.
 	reasonUnreachable = "unreachable"
 	reasonUnknown     = "unknown"
+	reasonNoFunction  = "no_function"
 )
 
 // call is one request with its answer.
@@ -168,7 +169,10 @@ func classify(err error) (status int, reason string) {
 	unsure := retry.Classify(err) == retry.Unknown
 	gone := errors.Is(err, client.ErrUnreachable) || errors.Is(err, job.ErrUnavailable) || errors.Is(err, event.ErrClosed) || errors.Is(err, context.Canceled)
 	own, isOwn := errors.AsType[*statusError](err)
+	failure, failed := errors.AsType[*job.CommandError](err)
 	switch refused := refusal.Of(err); {
+	case failed && isMissing(failure):
+		return http.StatusBadRequest, reasonNoFunction
 	case isOwn:
 		return own.status, "invalid"
 	case unsure && gone:
@@ -194,7 +198,9 @@ func classify(err error) (status int, reason string) {
 func (c *call) fail(err error) {
 	status, reason := classify(err)
 	text := err.Error()
-	if _, own := errors.AsType[*job.CommandError](err); status == http.StatusInternalServerError && !own {
+	if failure, own := errors.AsType[*job.CommandError](err); reason == reasonNoFunction {
+		text = "'" + failure.Fun + "' is not available"
+	} else if status == http.StatusInternalServerError && !own {
 		text = "an unexpected error occurred; the log has the cause"
 	} else if reason == reasonUnreachable { // the cause names our sockets
 		text = client.ErrUnreachable.Error()

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"net"
 	"net/http"
@@ -54,6 +55,11 @@ type Config struct {
 	// InsecureEventsForAll gives the event stream also to users without @events.
 	InsecureEventsForAll bool
 
+	// App is the file of a web page, which is served under AppPath, and to a browser in place of any other route's answer.
+	App, AppPath string
+	// Static has files that are served under StaticPath. Neither needs a login. The paths default to "app" and "static".
+	Static     fs.FS
+	StaticPath string
 	// Site is where to serve the handler, if you have no server of your own. See [Site.Serve].
 	Site Site
 	// Logger is silent if nil. Calls are logged at the debug level, by route and never by URL.
@@ -74,9 +80,10 @@ func (c Config) checked() (Config, error) {
 	if c.MaxCalls < 0 || c.MaxStreams < 0 || c.MaxBody < 0 {
 		return c, errors.New("saltapi: a limit is negative")
 	}
-	c.WebhookPath = cmp.Or(strings.Trim(c.WebhookPath, "/"), "hook")
-	if strings.ContainsAny(c.WebhookPath, "{}%./ \t\r\n") {
-		return c, fmt.Errorf("saltapi: the web hook's path %q is not one plain word", c.WebhookPath)
+	for path, usual := range map[*string]string{&c.WebhookPath: "hook", &c.AppPath: "app", &c.StaticPath: "static"} {
+		if *path = cmp.Or(strings.Trim(*path, "/"), usual); strings.ContainsAny(*path, "{}%./ \t\r\n") {
+			return c, fmt.Errorf("saltapi: the path %q in place of %s is not one plain word", *path, usual)
+		}
 	}
 	c.MaxCalls, c.MaxStreams, c.MaxBody = cmp.Or(c.MaxCalls, 256), cmp.Or(c.MaxStreams, 256), cmp.Or(c.MaxBody, 1<<20)
 	c.Client.MaxOutage, c.Client.Logger = cmp.Or(c.Client.MaxOutage, 15*time.Second), cmp.Or(c.Client.Logger, c.Logger)
@@ -155,14 +162,11 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		WebhookPath: rest.String("webhook_url", ""), InsecureOpenWebhook: rest.Bool("webhook_disable_auth", false),
 		InsecureEventsForAll: c.Bool("events_insecure_auth", false), Logger: logger,
 	}
-	if slices.Contains(cfg.Clients, "ssh") {
-		c.Unsupported("netapi_enable_clients", "the client ssh is salt-ssh, which is Python")
-		cfg.Clients = slices.DeleteFunc(cfg.Clients, func(name string) bool { return name == "ssh" })
-	}
-	for _, option := range []string{"app", "static"} {
-		if rest.Has(option) {
-			rest.Unsupported(option, "mount an http.FileServer beside the Handler")
-		}
+	// A command for the client ssh is refused when it comes.
+	cfg.Clients = slices.DeleteFunc(cfg.Clients, func(name string) bool { return name == "ssh" })
+	cfg.App, cfg.AppPath, cfg.StaticPath = rest.String("app", ""), rest.String("app_path", ""), rest.String("static_path", "")
+	if dir := rest.String("static", ""); dir != "" {
+		cfg.Static = os.DirFS(dir)
 	}
 	if users := rest.Sub("api_acl").Sub("users"); len(users.Names()) > 0 {
 		cfg.UserAddresses = map[string][]netip.Prefix{}

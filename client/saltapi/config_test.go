@@ -35,8 +35,6 @@ rest_cherrypy:
 		"rest_cherrypy: {port: 8000}": "disable_ssl",
 		"rest_cherrypy: {ssl_crt: missing.crt, ssl_key: missing.key}":        "missing.crt",
 		"rest_cherrypy: {disable_ssl: true, authorized_ips: [localhost]}":    "localhost",
-		"rest_cherrypy: {disable_ssl: true, static: /srv}":                   "static",
-		"rest_cherrypy: {disable_ssl: true}\nnetapi_enable_clients: ['ssh']": "salt-ssh",
 	} {
 		if _, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", text, err)

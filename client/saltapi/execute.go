@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/job"
@@ -157,9 +158,18 @@ func started(tag, jid string) document {
 	return mapOf().with("tag", textOf(tag+jid)).with("jid", textOf(jid))
 }
 
+// isMissing knows the words of Salt's master, alone or at the end of a traceback, and those of ours.
+func isMissing(failure *job.CommandError) bool {
+	text, _ := failure.Value.Text()
+	return strings.Contains(text, "'"+failure.Fun+"' is not available")
+}
+
 // noteCommand lets a function's own failure pass, which Salt reports in a successful answer.
 func (c *call) noteCommand(r job.Return, err error) error {
-	if _, failed := errors.AsType[*job.CommandError](err); failed {
+	failure, failed := errors.AsType[*job.CommandError](err)
+	if failed && isMissing(failure) {
+		return failure
+	} else if failed {
 		c.note(HeaderFailed, r.Fun)
 	} else if err != nil {
 		return err

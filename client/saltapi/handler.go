@@ -34,9 +34,9 @@ type Handler struct {
 	sessions sessions
 	guesses  *guess.Limiter
 
-	members, strangers, streams gate.Gate
-	yaml                        gate.Gate // aliases can make a small body large
-	served, shed                atomic.Uint64
+	members, strangers, streams, pages gate.Gate
+	yaml                               gate.Gate // aliases can make a small body large
+	served, shed                       atomic.Uint64
 }
 
 // Stats counts a [Handler]'s work.
@@ -62,6 +62,7 @@ const (
 	forAnyone routeKind = iota
 	forMembers
 	forStreams
+	forPages
 )
 
 type methods map[string]route
@@ -78,7 +79,8 @@ func NewHandler(backend client.Backend, cfg Config) (*Handler, error) {
 	}
 	h := &Handler{
 		cfg: cfg, backend: backend, client: c, log: logs.Limited(cfg.Logger), mux: http.NewServeMux(), guesses: guess.New(),
-		members: make(gate.Gate, cfg.MaxCalls), strangers: make(gate.Gate, cfg.MaxCalls), streams: make(gate.Gate, cfg.MaxStreams), yaml: make(gate.Gate, 1),
+		members: make(gate.Gate, cfg.MaxCalls), strangers: make(gate.Gate, cfg.MaxCalls), streams: make(gate.Gate, cfg.MaxStreams),
+		pages: make(gate.Gate, cfg.MaxCalls), yaml: make(gate.Gate, 1),
 	}
 	routes, err := h.routes()
 	if err != nil {
@@ -110,11 +112,21 @@ func (h *Handler) routes() (map[string]methods, error) {
 	if h.cfg.InsecureOpenWebhook {
 		hook.kind = forAnyone
 	}
-	if routes["/"+h.cfg.WebhookPath] != nil {
-		return nil, fmt.Errorf("saltapi: the web hook's path %q is that of another route", h.cfg.WebhookPath)
+	var err error
+	addOwn := func(name, below string, m methods) {
+		if routes["/"+name] != nil {
+			err = fmt.Errorf("saltapi: the path %q is that of two routes", name)
+		}
+		add(name, below, m)
 	}
-	add(h.cfg.WebhookPath, "{tag...}", methods{post: hook})
-	return routes, nil
+	addOwn(h.cfg.WebhookPath, "{tag...}", methods{post: hook})
+	if app := (route{h.app, forPages}); h.cfg.App != "" {
+		addOwn(h.cfg.AppPath, "{rest...}", methods{get: app, http.MethodHead: app})
+	}
+	if static := (route{h.static, forPages}); h.cfg.Static != nil {
+		addOwn(h.cfg.StaticPath, "{name...}", methods{get: static, http.MethodHead: static})
+	}
+	return routes, err
 }
 
 // Stats returns the handler's counters.
@@ -160,6 +172,9 @@ func (h *Handler) dispatch(c *call, m methods) error {
 	switch {
 	case len(h.cfg.Addresses) > 0 && !c.comesFrom(h.cfg.Addresses):
 		return httpError(http.StatusForbidden, "this address is not in authorized_ips")
+	case route.kind == forPages:
+	case h.cfg.App != "" && route.kind != forStreams && c.wantsPage():
+		route.serve, route.kind = h.app, forPages
 	case m == nil:
 		return httpError(http.StatusNotFound, "no such route")
 	case c.r.Method == http.MethodOptions:
@@ -180,6 +195,8 @@ func (h *Handler) dispatch(c *call, m methods) error {
 		}
 	case forStreams:
 		pool = h.streams
+	case forPages:
+		pool = h.pages
 	}
 	if !pool.TryEnter() {
 		h.shed.Add(1)

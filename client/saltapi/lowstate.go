@@ -91,6 +91,8 @@ func (h *Handler) parse(c *call, kind string, fields payload.Raw) (command, erro
 	switch {
 	case err != nil:
 		return cmd, err
+	case cmd.client == "ssh":
+		return cmd, invalid("the client ssh is salt-ssh, which only Salt's own salt-api runs")
 	case !slices.Contains(Clients(), cmd.client):
 		return cmd, invalid("the client %.40q is none of %s", cmd.client, strings.Join(Clients(), ", "))
 	case !slices.Contains(h.cfg.Clients, cmd.client):

@@ -168,6 +168,8 @@ func parseFailure(status int, text []byte) error {
 	switch cause := refusal.Err(reason); {
 	case cause != nil:
 		return refusal.Explain(cause, message)
+	case reason == reasonNoFunction:
+		return &job.CommandError{Fun: strings.Split(message+"''", "'")[1], Value: payload.Text(message)}
 	case status == http.StatusUnauthorized:
 		return errRefused
 	case status == http.StatusForbidden:

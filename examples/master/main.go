@@ -14,7 +14,10 @@ import (
 	"syscall"
 
 	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/admin"
 	"github.com/saltwire/saltwire/master/cluster"
+	"github.com/saltwire/saltwire/master/plugins"
+	"github.com/saltwire/saltwire/master/reactor"
 	"github.com/saltwire/saltwire/tracing"
 )
 
@@ -41,7 +44,7 @@ func run(dir string, logger *slog.Logger) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
 	}
-	cfg, err := master.LoadConfig(dir, logger, tracing.Master(nil))
+	cfg, err := master.LoadConfig(dir, logger, tracing.Master(nil), admin.Module(), reactor.Module(), plugins.Module())
 	if err != nil {
 		return err
 	}

@@ -13,3 +13,11 @@ func (d Door[T]) open() T { return d.inside }
 
 // Open returns what lies behind the door that a value embeds.
 func Open[T any](owner interface{ open() T }) T { return owner.open() }
+
+// Find is [Open] for a value that may have no such door.
+func Find[T any](owner any) (inside T, found bool) {
+	if door, ok := owner.(interface{ open() T }); ok {
+		return door.open(), true
+	}
+	return inside, false
+}

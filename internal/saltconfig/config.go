@@ -41,8 +41,11 @@ func (c *Config) Err() error {
 }
 
 // Empty returns a Config without options or a file.
-func Empty() *Config {
-	c := &Config{shared: &shared{file: "the configuration"}}
+func Empty() *Config { return FromRaw(nil) }
+
+// FromRaw returns a Config without a file.
+func FromRaw(options payload.Raw) *Config {
+	c := &Config{values: options, shared: &shared{file: "the configuration"}}
 	c.top = c
 	return c
 }

@@ -19,21 +19,22 @@ type lacking struct {
 
 func (l lacking) Unwrap() error { return l.error }
 
-func (c *Config) dotted(name string) string {
+// Dotted returns an option's name with those of the maps around it.
+func (c *Config) Dotted(name string) string {
 	return strings.Join(append(slices.Clip(c.path), name), ".")
 }
 
 // Unsupported records that the role cannot honour an option, unless a module claims it or
 // the operator has listed its dotted name, such as external_auth.pam, under ignore.
 func (c *Config) Unsupported(name, why string) {
-	c.refuse(name, why, lacking{ErrUnsupported, c.dotted(name)})
+	c.refuse(name, why, lacking{ErrUnsupported, c.Dotted(name)})
 }
 
 // Decline is [Config.Unsupported] for a module, whose word stands whoever claims the option.
 func (c *Config) Decline(name, why string) { c.refuse(name, why, ErrUnsupported) }
 
 func (c *Config) refuse(name, why string, cause error) {
-	if dotted := c.dotted(name); !c.Ignored(dotted) {
+	if dotted := c.Dotted(name); !c.Ignored(dotted) {
 		c.Errorf(name, "%w: %s (to run without it, add %s to saltwire: {ignore: [...]})", cause, why, dotted)
 	}
 }
@@ -41,7 +42,7 @@ func (c *Config) refuse(name, why string, cause error) {
 // Claim takes options of this map out of the hands of [Config.Refuse], for a caller that honours them itself.
 func (c *Config) Claim(names ...string) {
 	for _, name := range names {
-		c.claimed = append(c.claimed, c.dotted(name))
+		c.claimed = append(c.claimed, c.Dotted(name))
 	}
 }
 

@@ -3,33 +3,31 @@ package pillar
 import (
 	"cmp"
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"maps"
-	"os/exec"
 	"runtime"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/saltworker"
 	"github.com/saltwire/saltwire/payload"
 )
 
-const (
-	// startPause is how long the failure to start a worker answers for later requests.
-	startPause = 5 * time.Second
-	// grace is how long a run may go on after its caller has gone. Most end sooner than a new worker starts.
-	grace = time.Second
-)
+//go:embed worker.py
+var workerScript string
+
+// grace is how long a run may go on after its caller has gone. Most end sooner than a new worker starts.
+const grace = time.Second
 
 var errClosed = errors.New("the pillar tree is closed")
 
 // pool runs Salt's compiler in a bounded number of workers.
 type pool struct {
-	python  string
-	options payload.Raw
+	workers saltworker.Pool
 	timeout time.Duration
 	log     *slog.Logger
 	places  *places
@@ -37,15 +35,14 @@ type pool struct {
 	end     context.CancelCauseFunc
 	busy    sync.WaitGroup
 
-	mu       sync.Mutex
-	idle     []*worker
-	failure  error
-	failedAt time.Time
+	mu sync.Mutex // orders the start of a run and the end of life
 }
 
 func newPool(config Config, timeout time.Duration, options payload.Raw, log *slog.Logger) *pool {
 	p := &pool{
-		python: config.Python, options: options, timeout: timeout, log: log,
+		// Salt refuses values of ssl that only this master knows.
+		workers: saltworker.Pool{Python: config.Python, Script: workerScript, Options: new(payload.Builder).Copy(options, "ssl").Build()},
+		timeout: timeout, log: log,
 		places: newPlaces(cmp.Or(config.Workers, max(2, min(4, runtime.GOMAXPROCS(0))))),
 	}
 	p.life, p.end = context.WithCancelCause(context.Background())
@@ -57,19 +54,8 @@ func (p *pool) close() error {
 	p.end(errClosed)
 	p.mu.Unlock()
 	p.busy.Wait()
-	for w := p.takeIdle(); w != nil; w = p.takeIdle() {
-		w.stop()
-	}
+	p.workers.Trim(0, 0)
 	return nil
-}
-
-func (p *pool) takeIdle() (w *worker) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if last := len(p.idle) - 1; last >= 0 {
-		w, p.idle = p.idle[last], p.idle[:last]
-	}
-	return w
 }
 
 func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.Raw, error) {
@@ -130,49 +116,6 @@ func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.
 func (p *pool) run(caller context.Context, request payload.Raw, serve func(context.Context, payload.Raw) payload.Raw) (payload.Raw, error) {
 	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, tookLonger(p.timeout))
 	defer cancel()
-	w, err := p.worker(ctx)
-	if err != nil {
-		return nil, err
-	}
 	defer context.AfterFunc(caller, func() { time.AfterFunc(grace, cancel) })()
-	reply, err := w.call(ctx, request)
-	for err == nil && reply.Get("call") != nil {
-		reply, err = w.call(ctx, serve(ctx, reply))
-	}
-	if err == nil {
-		p.mu.Lock()
-		p.idle = append(p.idle, w)
-		p.mu.Unlock()
-	}
-	return reply, err
-}
-
-func (p *pool) worker(ctx context.Context) (*worker, error) {
-	for w := p.takeIdle(); w != nil; w = p.takeIdle() {
-		if w.alive() {
-			return w, nil
-		}
-		w.stop()
-	}
-	p.mu.Lock()
-	failure, at := p.failure, p.failedAt
-	p.mu.Unlock()
-	if failure != nil && time.Since(at) < startPause {
-		return nil, failure
-	}
-	python := p.python
-	if python == "" {
-		python = findPython()
-	}
-	w, err := startWorker(ctx, python, p.options)
-	if err != nil {
-		if _, missing := errors.AsType[*exec.Error](err); missing || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errGaveUp) {
-			err = permanent(err)
-		}
-		err = fmt.Errorf("start Salt with %s (saltwire: {salt_python: PATH} names another interpreter): %w", python, err)
-		p.mu.Lock()
-		p.failure, p.failedAt = err, time.Now()
-		p.mu.Unlock()
-	}
-	return w, err
+	return p.workers.Call(ctx, request, serve)
 }

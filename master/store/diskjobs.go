@@ -40,6 +40,9 @@ const touchInterval = time.Second
 // Minions called "jid", "nocache" or "endtime" collide with Salt's own files.
 // Their returns are kept under names that this store reads and Salt skips.
 type DiskJobs struct {
+	// EndTimes notes when each job's latest return came. Set it before the store is used.
+	EndTimes bool
+
 	dir     string
 	newHash func() hash.Hash
 	shards  [256]shard
@@ -170,6 +173,14 @@ func (s *DiskJobs) SaveReturn(_ context.Context, r job.Return) (fresh bool, err 
 	d := s.locate(r.JID)
 	d.RLock()
 	defer d.RUnlock()
+	defer func() {
+		if fresh && s.EndTimes { // all times have one length, so writing in place never shows a part
+			if file, err := os.OpenFile(d.file(endTimeFile), os.O_WRONLY|os.O_CREATE, fileMode); err == nil { // the return counts without it
+				_, _ = file.WriteString(time.Now().UTC().Format("2006, Jan 02 15:04:05.000000"))
+				_ = file.Close()
+			}
+		}
+	}()
 	if d.touchedLately() {
 		// If the folder is gone, another program has removed the job since.
 		if fresh, err = d.saveReturn(r); !errors.Is(err, fs.ErrNotExist) {
@@ -180,6 +191,14 @@ func (s *DiskJobs) SaveReturn(_ context.Context, r job.Return) (fresh bool, err 
 		return false, fmt.Errorf("store job %s: %w", r.JID, err)
 	}
 	return d.saveReturn(r)
+}
+
+const endTimeFile = "endtime"
+
+// EndTime returns when a job's latest return came, in the words of Salt's runners. It is empty if that was not noted.
+func (s *DiskJobs) EndTime(jid string) string {
+	text, _ := os.ReadFile(s.locate(jid).file(endTimeFile))
+	return strings.TrimSpace(string(text))
 }
 
 // saveReturn lets return.p decide what is a repeat. Salt lets the folder decide,
@@ -205,7 +224,7 @@ func (d jobDir) saveReturn(r job.Return) (fresh bool, err error) {
 
 // minionFolder hides the reserved names behind a dot, with which no id starts.
 func minionFolder(id string) string {
-	if strings.EqualFold(id, jidFile) || strings.EqualFold(id, "nocache") || strings.EqualFold(id, "endtime") {
+	if strings.EqualFold(id, jidFile) || strings.EqualFold(id, "nocache") || strings.EqualFold(id, endTimeFile) {
 		return "." + id
 	}
 	return id

@@ -104,7 +104,8 @@ func peakSyndic(l *lab, jobs int) {
 	}
 	for _, jid := range jids {
 		var index job.Index
-		for err := error(nil); len(index.Returned) < n; time.Sleep(time.Second) {
+		for ; len(index.Returned) < n; time.Sleep(time.Second) {
+			var err error
 			index, err = backend.Index(l.ctx, jid)
 			l.check(cmp.Or(err, l.ctx.Err()))
 		}

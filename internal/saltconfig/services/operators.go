@@ -20,6 +20,7 @@ func Operators(c *saltconfig.Config, layout store.Layout) eauth.Config {
 		Backends:          map[string]eauth.Backend{},
 		PermissiveACL:     c.Bool("permissive_acl", false),
 		Tokens:            eauth.DiskTokens{Dir: filepath.Join(c.CacheDir(), "tokens"), Layout3006: layout == store.Layout3006},
+		KeepACLInToken:    c.Bool("keep_acl_in_token", false) || c.Sub("external_auth").Raw("rest") != nil, // as in Salt
 		TokenLifetime:     c.Seconds("token_expire", 0),
 		MayChooseLifetime: mayChooseLifetime(c),
 

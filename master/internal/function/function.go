@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/saltwire/saltwire/internal/bind"
@@ -43,4 +44,13 @@ func (t *Table) Find(name string) Func {
 	found, _ := t.byName.Load(name)
 	f, _ := found.(Func)
 	return f
+}
+
+// Names returns the functions' names, sorted.
+func (t *Table) Names() (names []string) {
+	for name := range t.byName.Range {
+		names = append(names, name.(string))
+	}
+	slices.Sort(names)
+	return names
 }

@@ -65,7 +65,9 @@ type Config struct {
 	Syndics []string
 	// Gather publishes a quick job, and returns who was expected and the values that came.
 	Gather func(context.Context, job.Request) ([]string, map[string]payload.Raw, error)
-	Log    *slog.Logger
+	// EndTime is nil unless the times are kept.
+	EndTime func(jid string) string
+	Log     *slog.Logger
 }
 
 type runners struct{ Config }
@@ -99,6 +101,15 @@ func describe(jid string, load payload.Raw) *payload.Builder {
 	return new(payload.Builder).Grow(200).Raw("Function", or("fun", payload.Text("unknown-function"))).Raw("Arguments", or("arg", payload.List())).
 		Raw("Target", or("tgt", payload.Text("unknown-target"))).Raw("Target-type", or("tgt_type", payload.Text("list"))).
 		Raw("User", or("user", payload.Text("root"))).Optional("Metadata", metadataOf(load)).Text("StartTime", started)
+}
+
+func (m runners) ended(jid string, entry *payload.Builder) *payload.Builder {
+	if m.EndTime != nil {
+		if at := m.EndTime(jid); at != "" {
+			entry.Text("EndTime", at)
+		}
+	}
+	return entry
 }
 
 func metadataOf(load payload.Raw) payload.Raw {
@@ -151,7 +162,7 @@ func (m runners) listJob(ctx context.Context, a jidArgs) (payload.Raw, error) {
 		results.Raw(r.Minion, result.Build())
 		return len(r.Value)
 	}))
-	return entry.Raw("Result", results.Build()).Build(), err
+	return m.ended(a.JID, entry).Raw("Result", results.Build()).Build(), err
 }
 
 func (m runners) printJob(ctx context.Context, a jidArgs) (payload.Raw, error) {
@@ -262,7 +273,7 @@ func (m runners) listJobs(ctx context.Context, a searchArgs) (payload.Raw, error
 	jobs, err := m.searchJobs(ctx, a)
 	all := new(payload.Builder).Grow(200 * len(jobs))
 	for _, j := range jobs {
-		all.Raw(j.JID, describe(j.JID, j.Raw).Build())
+		all.Raw(j.JID, m.ended(j.JID, describe(j.JID, j.Raw)).Build())
 	}
 	return all.Build(), err
 }

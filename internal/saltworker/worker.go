@@ -1,4 +1,4 @@
-package pillar
+package saltworker
 
 import (
 	"bufio"
@@ -19,7 +19,7 @@ import (
 )
 
 //go:embed worker.py
-var workerScript string
+var prelude string
 
 const (
 	// maxReply is the largest message that a minion takes.
@@ -32,12 +32,13 @@ var errGaveUp = errors.New("it reports an error")
 
 // worker is a Python process. Each message to and from it is a 32-bit length and msgpack.
 type worker struct {
-	cmd     *exec.Cmd
-	in      io.WriteCloser
-	out     *os.File
-	stderr  tail
-	scratch string
-	exited  chan struct{}
+	cmd       *exec.Cmd
+	in        io.WriteCloser
+	out       *os.File
+	stderr    tail
+	scratch   string
+	exited    chan struct{}
+	idleSince time.Time
 }
 
 // findPython returns the interpreter that most likely has Salt.
@@ -57,15 +58,15 @@ func findPython() string {
 	return "python3"
 }
 
-func startWorker(ctx context.Context, python string, options payload.Raw) (_ *worker, err error) {
-	w := &worker{cmd: exec.Command(python, "-c", workerScript), exited: make(chan struct{})}
+func startWorker(ctx context.Context, python, script string, options payload.Raw) (_ *worker, err error) {
+	w := &worker{cmd: exec.Command(python, "-c", prelude+script), exited: make(chan struct{})}
 	out, childOut, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	w.out, w.cmd.Stdout, w.cmd.Stderr, w.cmd.WaitDelay = out, childOut, &w.stderr, time.Second
 	isolate(w.cmd)
-	if w.scratch, err = os.MkdirTemp("", "saltwire-pillar-"); err == nil {
+	if w.scratch, err = os.MkdirTemp("", "saltwire-worker-"); err == nil {
 		if w.in, err = w.cmd.StdinPipe(); err == nil {
 			err = w.cmd.Start()
 		}
@@ -117,7 +118,7 @@ func (w *worker) call(ctx context.Context, request payload.Raw) (payload.Raw, er
 	if err != nil {
 		select {
 		case <-w.exited: // so its own exit code is known
-		case <-time.After(grace):
+		case <-time.After(time.Second):
 		}
 		if w.stop(); w.cmd.ProcessState.ExitCode() > 0 && retry.Classify(err) != retry.Permanent {
 			err = errGaveUp
@@ -136,7 +137,7 @@ func (w *worker) exchange(request payload.Raw) (payload.Raw, error) {
 		return nil, err
 	}
 	if size > maxReply {
-		return nil, permanent(fmt.Errorf("its reply is over the limit of %d MiB", maxReply>>20))
+		return nil, retry.Mark(fmt.Errorf("its reply is over the limit of %d MiB", maxReply>>20), retry.Permanent)
 	}
 	reply := make([]byte, size)
 	if _, err := io.ReadFull(w.out, reply); err != nil {

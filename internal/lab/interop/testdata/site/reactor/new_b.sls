@@ -1,0 +1,4 @@
+keys:
+  wheel.key.finger:
+    - args: [{match: {{ data['id'] }}}]
+    - order: first

@@ -1,0 +1,10 @@
+states:
+  salt.state:
+    - tgt: '*'
+    - sls: [web]
+sum:
+  salt.runner:
+    - name: notes.add
+    - a: {{ pillar.get('a', 0) }}
+    - b: 1
+    - require: [salt: states]
