@@ -59,7 +59,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./master/store/storetest": slices.Concat(layers, services),
 		"./master/syndic":          slices.Concat(layers, services, []string{"./minion", "./client"}),
 		"./master/cluster":         slices.Concat(layers, []string{"./master"}),
-		"./master/admin":           slices.Concat(layers, []string{"./master"}),
+		"./master/admin":           slices.Concat(layers, []string{"./master", "./client"}),
 		"./master/plugins":         slices.Concat(layers, []string{"./master"}),
 		"./master/reactor":         slices.Concat(layers, []string{"./master"}),
 		"./master/internal":        slices.Concat(layers, []string{"./master"}),

@@ -33,8 +33,8 @@ rest_cherrypy:
 	for text, cause := range map[string]string{
 		"timeout: 5":                  "no section rest_cherrypy",
 		"rest_cherrypy: {port: 8000}": "disable_ssl",
-		"rest_cherrypy: {ssl_crt: missing.crt, ssl_key: missing.key}":        "missing.crt",
-		"rest_cherrypy: {disable_ssl: true, authorized_ips: [localhost]}":    "localhost",
+		"rest_cherrypy: {ssl_crt: missing.crt, ssl_key: missing.key}":     "missing.crt",
+		"rest_cherrypy: {disable_ssl: true, authorized_ips: [localhost]}": "localhost",
 	} {
 		if _, err := load(text); err == nil || !strings.Contains(err.Error(), cause) {
 			t.Errorf("%s: got %v", text, err)
