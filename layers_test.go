@@ -46,7 +46,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 	layers := []string{"./transport", "./crypt", "./auth", "./channel", "./event"}
 	services := []string{"./master/fileserver", "./master/pillar", "./master/store", "./master/internal"}
 	rules := map[string][]string{
-		"./retry": nil, "./payload": nil, "./job": nil, "./crypt": nil, "./config": nil,
+		"./retry": nil, "./payload": nil, "./job": nil, "./crypt": nil, "./config": nil, "./daemon": nil,
 		"./transport": {"./transport"},
 		"./auth":      {"./crypt"},
 		"./event":     {"./transport"},

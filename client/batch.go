@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -74,13 +75,15 @@ func (c *Client) StartBatch(ctx context.Context, r job.Request, b Batch) (*Run, 
 	if err != nil {
 		return nil, err
 	}
-	run := &Run{Receipt: ping.Receipt, release: ping.release}
+	s := &slicer{c: c, request: r, Batch: b, active: map[*Run]bool{}}
+	run := &Run{Receipt: ping.Receipt, release: ping.release, kill: s.kill}
 	run.JID = ""
 	run.follow = func(ctx context.Context, yield func(outcome) bool) error {
-		s := &slicer{c: c, request: r, Batch: b}
 		wanted := true
 		err := ping.follow(ctx, func(o outcome) bool {
-			if o.Return.Value != nil {
+			if o.step != nil {
+				return true
+			} else if o.Return.Value != nil {
 				s.queue = append(s.queue, o.Minion)
 			} else {
 				wanted = yield(absent(o.Minion, fmt.Errorf("%w: %w", ErrSkipped, errors.Unwrap(o.Err))))
@@ -109,6 +112,34 @@ type slicer struct {
 	// room holds the slices back while the reader is far behind, until abandoned ends.
 	room      *semaphore.Weighted
 	abandoned context.Context
+
+	mu     sync.Mutex
+	active map[*Run]bool
+	killed atomic.Bool
+}
+
+func (s *slicer) kill(ctx context.Context) (err error) {
+	s.killed.Store(true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for run := range s.active {
+		err = errors.Join(err, run.Kill(ctx))
+	}
+	return err
+}
+
+// start holds the lock, so that a kill misses no slice.
+func (s *slicer) start(ctx context.Context, r job.Request) (*Run, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.killed.Load() {
+		return nil, ErrSkipped
+	}
+	run, err := s.c.Start(ctx, r)
+	if err == nil {
+		s.active[run] = true
+	}
+	return run, err
 }
 
 // unreadBytes bounds the returns that a batch holds for its reader.
@@ -139,7 +170,7 @@ func (s *slicer) run(ctx context.Context, yield func(outcome) bool) (wanted bool
 		for len(cooling) > 0 && !time.Now().Before(cooling[0]) {
 			free, cooling = free+1, cooling[1:]
 		}
-		more := len(s.queue) > 0 && !stopped && err == nil
+		more := len(s.queue) > 0 && !stopped && err == nil && !s.killed.Load()
 		if more && free > 0 && len(reports) == 0 {
 			ids := slices.Clone(s.queue[:min(free, len(s.queue))])
 			var follow func()
@@ -165,7 +196,7 @@ func (s *slicer) run(ctx context.Context, yield func(outcome) bool) (wanted bool
 				active, err = active-1, cmp.Or(err, r.err)
 			} else if !yield(r.outcome) {
 				return false, nil
-			} else {
+			} else if r.step == nil {
 				cooling, stopped = append(cooling, time.Now().Add(s.Wait)), stopped || s.FailFast && r.Err != nil
 			}
 		}
@@ -176,7 +207,10 @@ func (s *slicer) run(ctx context.Context, yield func(outcome) bool) (wanted bool
 func (s *slicer) publish(ctx context.Context, ids []string, reports chan<- report) (func(), error) {
 	r := s.request
 	r.Target = target.List(ids...)
-	run, err := s.c.Start(ctx, r)
+	run, err := s.start(ctx, r)
+	if errors.Is(err, ErrSkipped) {
+		return nil, nil
+	}
 	_, unsure := errors.AsType[*UnknownError](err)
 	if err != nil && !unsure && !errors.Is(err, job.ErrNoMatch) {
 		return nil, err
@@ -187,6 +221,14 @@ func (s *slicer) publish(ctx context.Context, ids []string, reports chan<- repor
 	} else {
 		err = nil
 	}
+	send := func(r report) bool {
+		select {
+		case reports <- r:
+			return true
+		case <-s.abandoned.Done():
+			return false
+		}
+	}
 	return func() {
 		open := make(map[string]bool, len(ids))
 		for _, id := range ids {
@@ -196,21 +238,23 @@ func (s *slicer) publish(ctx context.Context, ids []string, reports chan<- repor
 		if run != nil {
 			end.err = run.follow(ctx, func(o outcome) bool {
 				if open[o.Minion] {
-					delete(open, o.Minion)
-					r := report{outcome: o}
-					if s.room.Acquire(s.abandoned, r.size()) != nil {
-						return false
+					if o.step == nil {
+						delete(open, o.Minion)
 					}
-					reports <- r
+					r := report{outcome: o}
+					return s.room.Acquire(s.abandoned, r.size()) == nil && send(r)
 				}
 				return true
 			})
 			run.release()
+			s.mu.Lock()
+			delete(s.active, run)
+			s.mu.Unlock()
 		}
 		for id := range open {
-			reports <- report{outcome: absent(id, rest)}
+			send(report{outcome: absent(id, rest)})
 		}
-		reports <- end
+		send(end)
 	}, err
 }
 

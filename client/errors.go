@@ -16,6 +16,8 @@ var (
 	ErrSilent = errors.New("did not return")
 	// ErrNoKey reports an id for which the master has no key that suits the request.
 	ErrNoKey = auth.ErrNoKey
+	// ErrKilled reports a minion on which [Run.Kill] has ended the job. What it had done by then stays done.
+	ErrKilled = errors.New("the job was killed")
 	// ErrSkipped reports a minion that a batch never sent the job to.
 	ErrSkipped = errors.New("was not sent the job")
 	// ErrTrimmed reports a value that was too large for the bus, and that the job cache did not give.
@@ -26,6 +28,8 @@ var (
 var (
 	// ErrUnreachable reports a master that cannot be reached.
 	ErrUnreachable = errors.New("cannot reach the master")
+	// ErrWrongKey reports a minion whose key does not have the expected fingerprint.
+	ErrWrongKey = retry.Mark(errors.New("the key is not the expected one"), retry.Permanent)
 	// ErrNoAnswer ends a run on which neither a minion nor a syndic has reported.
 	// Behind a syndic, that does not show that nothing matched.
 	ErrNoAnswer = retry.Mark(errors.New("nobody answered: no minion matches, or a syndic is late"), retry.Unknown)

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -57,6 +58,39 @@ func (c *Client) AcceptKey(ctx context.Context, id string) error {
 	return c.changeKey(ctx, "key.accept_dict", id, func(has KeyList) (KeyList, bool) {
 		return KeyList{Pending: has.Pending}, has.Accepted != nil
 	})
+}
+
+// AcceptExpectedKey waits until the id has a key, and accepts that if it has the fingerprint, which is what
+// "salt-call --local key.finger" prints on the minion. Any other key is [ErrWrongKey], and stays as it is.
+// A key that is accepted already is no error, and one that is rejected is [ErrNoKey].
+func (c *Client) AcceptExpectedKey(ctx context.Context, id, fingerprint string) error {
+	if fingerprint = strings.TrimSpace(fingerprint); fingerprint == "" || job.CheckMinionID(id) != nil {
+		return fmt.Errorf("%w: a minion's id and a fingerprint are needed", job.ErrInvalid)
+	}
+	check := func() error {
+		got, err := c.Fingerprint(ctx, id)
+		if err == nil && !strings.EqualFold(got, fingerprint) {
+			err = fmt.Errorf("%w: %q has %s", ErrWrongKey, id, got)
+		}
+		return err
+	}
+	for loop, err := c.cfg.Retry.Loop(), check(); err != nil; err = check() {
+		if errors.Is(err, ErrNoKey) {
+			err = retry.Mark(err, retry.Transient)
+		}
+		if stop := loop.Next(ctx, err); stop != nil {
+			return errors.Join(stop, context.Cause(ctx))
+		}
+	}
+	if err := c.AcceptKey(ctx, id); err != nil {
+		return err
+	}
+	// Salt accepts by id alone, and someone may have exchanged the key meanwhile.
+	err := check()
+	if errors.Is(err, ErrWrongKey) {
+		err = errors.Join(err, c.RejectKey(ctx, id))
+	}
+	return err
 }
 
 // RejectKey rejects a pending or an accepted key.

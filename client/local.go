@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
@@ -69,7 +70,8 @@ func Open(cfg LocalConfig) (*Client, error) {
 // Local is the [Backend] for a master on this host, Salt's or ours. Like the salt
 // command it needs the right to read the master's bus. All jobs share one connection to that.
 type Local struct {
-	cfg LocalConfig
+	cfg   LocalConfig
+	rules atomic.Pointer[LocalConfig] // for Nodegroups and ExternalAuth
 	// Passwords and wheel functions can each take seconds, so they have their own connections.
 	quick, slow, logins *transport.RequestClient
 	bus                 *event.Client
@@ -92,6 +94,7 @@ func NewLocal(cfg LocalConfig) (*Local, error) {
 		cfg.Transport.Protocol = zeromq.Protocol()
 	}
 	l := &Local{cfg: cfg}
+	l.Reload(cfg)
 	var errs [5]error
 	l.quick, errs[0] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
 	l.slow, errs[1] = transport.NewRequestClient(cfg.Addr, cfg.Transport)
@@ -103,6 +106,9 @@ func NewLocal(cfg LocalConfig) (*Local, error) {
 	}
 	return l, nil
 }
+
+// Reload takes the Nodegroups and the ExternalAuth of cfg in place of those that it had.
+func (l *Local) Reload(cfg LocalConfig) { l.rules.Store(&cfg) }
 
 // Close ends the connections, and the runs that use them. It always returns nil.
 func (l *Local) Close() error {
@@ -133,7 +139,7 @@ func (l *Local) Index(ctx context.Context, jid string) (job.Index, error) {
 // Publish implements [Backend].
 func (l *Local) Publish(ctx context.Context, r job.Request) (job.Receipt, error) {
 	var err error
-	if r.Target, err = r.Target.Expand(l.cfg.Nodegroups); err == nil {
+	if r.Target, err = r.Target.Expand(l.rules.Load().Nodegroups); err == nil {
 		_, err = target.Compile(r.Target, nil) // Salt takes a bad target for one without a match
 	}
 	if err != nil {

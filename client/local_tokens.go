@@ -45,7 +45,7 @@ func (l *Local) askToken(ctx context.Context, via *transport.RequestClient, q me
 	}
 	token, err := eauth.ParseToken(reply)
 	if err == nil && token.Permissions.IsNil() {
-		token.Permissions = permissions(l.cfg.ExternalAuth.Get(token.Eauth), token)
+		token.Permissions = permissions(l.rules.Load().ExternalAuth.Get(token.Eauth), token)
 	}
 	return token, err
 }

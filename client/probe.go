@@ -23,6 +23,7 @@ type prober struct {
 	running   map[string]time.Time // who has shown signs of work in this round
 	deaf      bool                 // whether answers may have been missed in this round
 	heard     bool                 // whether the bus has shown this round's probe, and so is not behind
+	survivors []string             // who has said so since the last look
 	prefix    string               // of the probes' jids
 	lastSent  time.Time            // of the job or its latest probe
 	sent      int
@@ -69,6 +70,7 @@ func (w *watch) takeAnswer(id string, answer payload.Raw) {
 	}
 	if works {
 		w.sawRunning(id)
+		w.survivors = append(w.survivors, id)
 	}
 }
 

@@ -7,8 +7,8 @@ import (
 	"iter"
 	"sync/atomic"
 
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/payload"
 )
 
 // Run is a job whose results have yet to be read. They can be read once.
@@ -18,6 +18,7 @@ type Run struct {
 
 	follow  func(context.Context, func(outcome) bool) error
 	release func()
+	kill    func(context.Context) error
 	read    atomic.Bool
 }
 
@@ -28,6 +29,11 @@ func (r *Run) Close() error {
 	r.release()
 	return nil
 }
+
+// Kill ends the job on the minions that still run it, and a batch is sent to no more. It does not wait: go on
+// reading the results, in which those minions have [ErrKilled]. It may be called from the loop that reads
+// them, or from another goroutine. The user needs the right to saltutil.kill_job.
+func (r *Run) Kill(ctx context.Context) error { return r.kill(ctx) }
 
 // Result is what became of one minion.
 type Result[T any] struct {
@@ -40,7 +46,19 @@ type Result[T any] struct {
 	Return job.Return
 }
 
-type outcome = Result[payload.Raw]
+// Update is news of one minion: either a step that it has finished, or its Result.
+type Update[T any] struct {
+	// Step is nil for a result. Otherwise only Minion is set beside it.
+	Step *event.State
+	Result[T]
+}
+
+type outcome struct {
+	Minion string
+	Err    error
+	Return job.Return
+	step   *event.State
+}
 
 func returned(r job.Return) outcome {
 	o := outcome{Minion: r.Minion, Return: r}
@@ -64,24 +82,46 @@ func absent(id string, why error) outcome {
 // The run is closed when the loop ends.
 func Results[T any](ctx context.Context, run *Run) iter.Seq2[Result[T], error] {
 	return func(yield func(Result[T], error) bool) {
+		for u, err := range Progress[T](ctx, run) {
+			if u.Step == nil && !yield(u.Result, err) {
+				return
+			}
+		}
+	}
+}
+
+// Progress is [Results] with the steps in between. A state run reports each state as it ends if it has the argument
+// state_events=True, or the master has that option; a Go function does with minion.Progress. Steps are not
+// stored, so those from before [Client.Attach], or from a gap in the events, are missing.
+func Progress[T any](ctx context.Context, run *Run) iter.Seq2[Update[T], error] {
+	return func(yield func(Update[T], error) bool) {
 		if run.read.Swap(true) {
-			yield(Result[T]{}, errors.New("the run has been read or closed"))
+			yield(Update[T]{}, errors.New("the run has been read or closed"))
 			return
 		}
 		defer run.release()
 		wanted := true
 		err := run.follow(ctx, func(o outcome) bool {
-			r := Result[T]{Minion: o.Minion, Err: o.Err, Return: o.Return}
-			if err := o.Return.Value.Decode(&r.Value); err != nil && r.Err == nil {
-				r.Err = &MinionError{o.Minion, err}
+			u := Update[T]{o.step, Result[T]{Minion: o.Minion, Err: o.Err, Return: o.Return}}
+			if err := o.Return.Value.Decode(&u.Value); err != nil && u.Err == nil && o.step == nil {
+				u.Err = &MinionError{o.Minion, err}
 			}
-			wanted = wanted && yield(r, nil)
+			wanted = wanted && yield(u, nil)
 			return wanted
 		})
 		if err != nil && wanted {
-			yield(Result[T]{}, err)
+			yield(Update[T]{}, err)
 		}
 	}
+}
+
+// Call is [Client.Start] and then [Collect]. The map is nil if the job did not start.
+func Call[T any](ctx context.Context, c *Client, r job.Request) (map[string]T, error) {
+	run, err := c.Start(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	return Collect[T](ctx, run)
 }
 
 // Collect waits for a run, and returns the values of the minions that succeeded.

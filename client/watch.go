@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/saltwire/saltwire/event"
@@ -41,6 +42,7 @@ type watch struct {
 	syndicsBy time.Time
 	syndics   bool
 
+	killed atomic.Bool
 	prober
 	recovery
 }
@@ -90,7 +92,11 @@ func (w *watch) begin(receipt job.Receipt) *Run {
 		w.syndicsBy = time.Now().Add(w.c.cfg.SyndicWait)
 	}
 	w.lack(receipt.Missing)
-	return &Run{Receipt: receipt, follow: w.follow, release: w.close}
+	whom := w.request.Target
+	if !receipt.Syndics && len(receipt.Minions) > 0 { // the job may have changed what its target matches
+		whom = target.List(receipt.Minions...)
+	}
+	return &Run{Receipt: receipt, follow: w.follow, release: w.close, kill: func(ctx context.Context) error { return w.kill(ctx, whom) }}
 }
 
 func (w *watch) set(id string, s standing) {
@@ -161,6 +167,7 @@ func (w *watch) follow(ctx context.Context, yield func(outcome) bool) error {
 
 // step deals with one event or one timer, and reports whether the wait is over.
 func (w *watch) step(ctx context.Context) (over bool, err error) {
+	w.killSurvivors(ctx)
 	complete := w.awaiting == 0 && len(w.ids) > 0
 	if complete && w.syndicsBy.IsZero() {
 		return true, nil
@@ -236,6 +243,7 @@ func (w *watch) finish(cause error) error {
 
 func (w *watch) take(ctx context.Context, e event.Event) {
 	if e.FromMinion() {
+		w.takeStep(e)
 		return
 	}
 	if strings.HasPrefix(e.Tag, "syndic/") {
@@ -248,6 +256,8 @@ func (w *watch) take(ctx context.Context, e event.Event) {
 	case jid != w.request.JID:
 		if isReturn && w.isProbe(jid) {
 			w.takeAnswer(id, e.Data.Get("return"))
+		} else if isReturn && strings.HasPrefix(jid, w.killPrefix()) {
+			w.takeKill(id, e.Data)
 		} else if rest == "new" && w.isProbe(jid) {
 			w.sawProbe()
 		}
@@ -256,6 +266,13 @@ func (w *watch) take(ctx context.Context, e event.Event) {
 		w.lack(listed(e, "missing"))
 	case isReturn && w.ids[id] != settled:
 		w.takeReturn(id, e)
+	}
+}
+
+func (w *watch) takeStep(e event.Event) {
+	typed, _ := event.Parse(e) // its Minion is the sender, whatever the tag says
+	if step, ok := typed.(event.State); ok && step.JID == w.request.JID && w.ids[step.Minion] == awaited {
+		w.ready = append(w.ready, outcome{Minion: step.Minion, step: &step})
 	}
 }
 

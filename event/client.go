@@ -9,6 +9,7 @@ import (
 	"net"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
@@ -49,8 +50,8 @@ type Client struct {
 	cancel context.CancelFunc
 	group  sync.WaitGroup
 
-	reading   gate.Gate // guards the next two
-	connected bool
+	reading   gate.Gate // guards changes to the next two
+	connected atomic.Bool
 	lost      error // why the last connection ended
 
 	firing gate.Gate // guards writer
@@ -95,6 +96,9 @@ func (c *Client) Subscribe(ctx context.Context, globs ...string) (*Subscription,
 	return c.bus.Subscribe(ctx, globs...)
 }
 
+// Connected reports whether events can reach the subscriptions now.
+func (c *Client) Connected() bool { return c.connected.Load() && c.ctx.Err() == nil }
+
 // Close ends the subscriptions with [ErrClosed], and waits for the client's
 // goroutines. It always returns nil.
 func (c *Client) Close() error {
@@ -134,7 +138,7 @@ func (c *Client) connect(ctx context.Context) (*transport.Subscription, error) {
 	if c.ctx.Err() != nil {
 		return nil, ErrClosed
 	}
-	if c.connected {
+	if c.connected.Load() {
 		return nil, nil
 	}
 	ctx, release := c.bound(ctx)
@@ -143,7 +147,7 @@ func (c *Client) connect(ctx context.Context) (*transport.Subscription, error) {
 	if err != nil {
 		return nil, err
 	}
-	if c.connected = true; c.lost != nil {
+	if c.connected.Store(true); c.lost != nil {
 		c.log.Info("the event bus is back", "bus", c.config.Address.Pub)
 		c.bus.Gap(c.lost)
 	}
@@ -177,7 +181,8 @@ func (c *Client) reconnect(cause error) {
 	if c.reading.Enter(c.ctx) != nil {
 		return
 	}
-	c.connected, c.lost = false, cause
+	c.connected.Store(false)
+	c.lost = cause
 	c.reading.Leave()
 	if c.ctx.Err() == nil {
 		c.log.Warn("lost the event bus", "bus", c.config.Address.Pub, "error", cause)
@@ -193,7 +198,7 @@ func (c *Client) retry(verdict error) error {
 		return ErrClosed
 	}
 	defer c.reading.Leave()
-	if c.connected || c.bus.Stats().Subscriptions == 0 {
+	if c.connected.Load() || c.bus.Stats().Subscriptions == 0 {
 		return nil
 	}
 	if verdict != nil {

@@ -96,7 +96,8 @@ type Config struct {
 	// Logger is silent if nil.
 	Logger *slog.Logger
 
-	needsPeers bool // the files that it was read from name a cluster
+	origin     *origin // nil unless it was read from files
+	needsPeers bool    // the files that it was read from name a cluster
 }
 
 // Timeouts says how long your code may take. Its context ends then, and the request that needed it fails or is tried again.

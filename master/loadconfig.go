@@ -66,10 +66,11 @@ func LoadConfig(dir string, logger *slog.Logger, modules ...Module) (Config, err
 	cfg.Limits.MemoryBytes, cfg.Modules = c.Saltwire().Int("memory_bytes", 0), modules
 	roots, pillars := services.Files(c), services.Pillar(c)
 	roots.Logger, pillars.Logger = logger, logger
-	var filesErr, pillarErr error
-	cfg.Files, filesErr = fileserver.NewTree(roots)
-	cfg.Pillar, pillarErr = pillar.NewTree(pillars)
+	fileTree, filesErr := fileserver.NewTree(roots)
+	pillarTree, pillarErr := pillar.NewTree(pillars)
 	if err = cmp.Or(filesErr, pillarErr); err == nil {
+		cfg.Files, cfg.Pillar = fileTree, pillarTree
+		cfg.origin = &origin{dir: dir, first: c.All(), last: c.All(), roots: roots, pillars: pillars, files: fileTree, pillar: pillarTree}
 		err = cfg.configure(options)
 	}
 	c.Refuse(saltconfig.Master)

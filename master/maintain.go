@@ -30,7 +30,7 @@ func (m *Master) expire(ctx context.Context) {
 		pause = min(pause, max(keep/10, time.Second))
 	}
 	periodic.Every(ctx, pause, func() {
-		err := m.operators.ExpireTokens(ctx)
+		err := m.rules.Load().operators.ExpireTokens(ctx)
 		if keep > 0 {
 			err = errors.Join(err, m.jobs.Expire(ctx, time.Now().Add(-keep)))
 		}

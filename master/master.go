@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
-	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/crypt"
@@ -38,7 +37,7 @@ type Master struct {
 	log *slog.Logger // limited, since peers can provoke most records
 
 	authority *auth.Authority
-	operators *eauth.Authority
+	rules     atomic.Pointer[rules]
 	publisher *channel.Publisher
 	requests  atomic.Pointer[channel.Server]
 	intake    int
@@ -64,11 +63,12 @@ type Master struct {
 	closed   chan struct{}
 	closeErr error
 
-	mu      sync.Mutex
-	started bool
-	routes  map[string]channel.Route
-	jids    job.IDSource
-	chosen  recent.Map[string, struct{}] // the jids of clients
+	reloading sync.Mutex
+	mu        sync.Mutex
+	started   bool
+	routes    map[string]channel.Route
+	jids      job.IDSource
+	chosen    recent.Map[string, struct{}] // the jids of clients
 
 	published, returns, repeats atomic.Uint64
 }
@@ -246,7 +246,8 @@ func (m *Master) shutDown() error {
 // Config returns the configuration, with its defaults filled in and its stores open. It is for modules, which must not change what it refers to.
 func (m *Master) Config() Config {
 	cfg := m.cfg
-	cfg.Modules = cfg.modules()
+	now := m.rules.Load()
+	cfg.Modules, cfg.Operators, cfg.Minions, cfg.Nodegroups = cfg.modules(), now.logins, now.minions, now.nodegroups
 	return cfg
 }
 
@@ -278,6 +279,20 @@ type Stats struct {
 	// Returns were stored. Repeats came again, and were only acknowledged.
 	Returns, Repeats uint64
 	Events           event.BusStats
+}
+
+// Ready returns nil if the master runs, and its stores of keys and jobs answer.
+func (m *Master) Ready(ctx context.Context) error {
+	if m.life.Err() != nil {
+		return ErrClosed
+	} else if m.requests.Load() == nil {
+		return errors.New("the master does not run yet")
+	} else if _, err := m.Keys().Get(ctx, auth.Accepted, "saltwire-ready"); err != nil && !errors.Is(err, auth.ErrNoKey) {
+		return err
+	} else if _, err := m.jobs.Job(ctx, "00000000000000000000"); !errors.Is(err, job.ErrNotFound) {
+		return err
+	}
+	return nil
 }
 
 // Stats returns the master's counters.

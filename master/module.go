@@ -29,6 +29,12 @@ type Attacher interface {
 	Attach(m *Master) error
 }
 
+// A Reloader is a [Module] that can take new options while the master runs. See [Master.Reload].
+type Reloader interface {
+	// Reload reads and claims the options that it can take. It changes nothing until apply is called, which may never be.
+	Reload(options *config.Section) (apply func(), err error)
+}
+
 // configured is a module that [LoadConfig] has dealt with.
 type configured struct{ Module }
 

@@ -121,7 +121,8 @@ func (m *Master) openAuthorities() (err error) {
 	}
 	cfg.Operators.Logger = cmp.Or(cfg.Operators.Logger, cfg.Logger)
 	cfg.Operators.CheckTimeout = cmp.Or(cfg.Operators.CheckTimeout, cfg.Timeouts.Call)
-	m.operators, err = eauth.NewAuthority(cfg.Operators)
+	first, err := newRules(cfg.Operators, cfg.Minions, cfg.Nodegroups, eauth.NewAuthority)
+	m.rules.Store(first)
 	return err
 }
 
@@ -130,7 +131,7 @@ func (m *Master) openPresence() error {
 	m.presence = presence.New(presence.Config{
 		Anonymous: slices.ContainsFunc(cfg.Endpoints, func(e Endpoint) bool { return !e.Protocol.Traits().Hello }), Shared: cfg.Peers != nil,
 		Events: cfg.Presence.Events, Interval: cfg.Presence.Interval, Max: cfg.Minions.Max,
-		Master: m, Send: m.publisher.Publish, NewJID: m.newJID, User: m.operators.Owner().User, Fleet: m.fleet, Jobs: m.jobs, Log: m.log,
+		Master: m, Send: m.publisher.Publish, NewJID: m.newJID, User: m.rules.Load().operators.Owner().User, Fleet: m.fleet, Jobs: m.jobs, Log: m.log,
 	})
 	return nil
 }

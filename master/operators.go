@@ -16,17 +16,17 @@ import (
 
 // Login checks a password and returns a token that stands in for it.
 func (m *Master) Login(ctx context.Context, c job.Credentials) (eauth.Token, error) {
-	return m.operators.Login(ctx, c, 0)
+	return m.rules.Load().operators.Login(ctx, c, 0)
 }
 
 // Token looks up a token. One that is unknown or expired is [job.ErrUnauthenticated].
 func (m *Master) Token(ctx context.Context, value string) (eauth.Token, error) {
-	return m.operators.Token(ctx, value)
+	return m.rules.Load().operators.Token(ctx, value)
 }
 
 // Logout makes a token invalid.
 func (m *Master) Logout(ctx context.Context, value string) error {
-	return m.operators.Logout(ctx, value)
+	return m.rules.Load().operators.Logout(ctx, value)
 }
 
 // operator says who a caller in this process is. Without credentials it is the owner, under any name.
@@ -34,9 +34,9 @@ func (m *Master) operator(ctx context.Context, c *job.Credentials, name string) 
 	if m.life.Err() != nil {
 		return eauth.Operator{}, ErrClosed
 	} else if c == nil {
-		return m.operators.AsOwner(name)
+		return m.rules.Load().operators.AsOwner(name)
 	}
-	return m.operators.Authenticate(ctx, *c)
+	return m.rules.Load().operators.Authenticate(ctx, *c)
 }
 
 // operatorHandlers are all the commands that need no sign-in.
@@ -59,7 +59,7 @@ func (m *Master) operatorHandlers() map[string]channel.Handler {
 		return message.Finished{Tag: outcome.Tag, Outcome: outcome}, refuseCommand(ctx, m.log, q.Auth, err)
 	})
 	channel.ServeClear(handlers, func(ctx context.Context, q message.Login) (payload.Raw, error) {
-		token, err := m.operators.Login(ctx, q.Auth, q.Lifetime)
+		token, err := m.rules.Load().operators.Login(ctx, q.Auth, q.Lifetime)
 		if refused := refuse(ctx, m.log, err); errors.Is(err, job.ErrUnauthenticated) {
 			return payload.Text(""), nil
 		} else if refused != nil {

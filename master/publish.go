@@ -118,8 +118,8 @@ func (m *Master) publish(ctx context.Context, p Publish) (job.Receipt, error) {
 // admit checks a job and works out who should answer. It first waits for the sign-ins
 // that follow a rotation, so that a caller who gives up meanwhile leaves no trace.
 func (m *Master) admit(ctx context.Context, p *Publish) (receipt job.Receipt, err error) {
-	j := &p.Job
-	if j.Target, err = j.Target.Expand(m.cfg.Nodegroups); err != nil {
+	j, groups := &p.Job, m.rules.Load().nodegroups
+	if j.Target, err = j.Target.Expand(groups); err != nil {
 		return receipt, job.Invalid(err)
 	}
 	matcher, err := target.Compile(j.Target, nil)
@@ -140,9 +140,9 @@ func (m *Master) admit(ctx context.Context, p *Publish) (receipt job.Receipt, er
 	if err != nil {
 		return receipt, err
 	}
-	work, scope := job.Job{Target: j.Target, Calls: j.Calls, User: j.User}, eauth.Scope{Fleet: view, Nodegroups: m.cfg.Nodegroups, OrderMasters: m.cfg.OrderMasters}
+	work, scope := job.Job{Target: j.Target, Calls: j.Calls, User: j.User}, eauth.Scope{Fleet: view, Nodegroups: groups, OrderMasters: m.cfg.OrderMasters}
 	// Every operator may ask saltutil.find_job, but a minion needs a rule even for that.
-	if err = m.operators.AuthorizeJob(p.Caller, work, scope); err == nil && j.Options.Minion != "" && !p.Caller.ACL.AllowsJob(work, scope) {
+	if err = m.rules.Load().operators.AuthorizeJob(p.Caller, work, scope); err == nil && j.Options.Minion != "" && !p.Caller.ACL.AllowsJob(work, scope) {
 		err = fmt.Errorf("%w: %.80q (see peer)", job.ErrDenied, j.Calls[0].Fun)
 	}
 	if err = cmp.Or(view.Err(), err); err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master/internal/files"
 	"github.com/saltwire/saltwire/master/internal/forward"
 	"github.com/saltwire/saltwire/master/internal/keywheel"
@@ -39,22 +40,21 @@ func (m *Master) addServices() error {
 	})
 	runners.Add(&m.commands.runners, runners.Config{Master: m, Jobs: m.jobs, Fleet: m.fleet, Syndics: cfg.Syndics, Gather: m.presence.Gather, EndTime: m.endTime, Log: m.log})
 	keywheel.Add(&m.commands.wheel, m, cfg.Stores.HashType)
-	return errors.Join(
-		files.Serve(routes, files.Config{
-			Source: cfg.Files, Lane: m.host.Lane("the file source", 256, cfg.Timeouts.Pillar), StateOptions: cfg.StateOptions,
-			Nodegroups: cfg.Nodegroups, MaxUpload: cfg.Minions.MaxUpload, CacheDir: cfg.CacheDir, Log: m.log,
-		}),
-		mine.Serve(routes, mine.Config{
-			Store: cfg.Stores.Minions, Discard: cfg.Stores.NoMine, Readers: cfg.Minions.Mine,
-			Fleet: m.fleet, Nodegroups: cfg.Nodegroups, Sync: m.peers.Sync, Log: m.log,
-		}),
-		peer.Serve(routes, peer.Config{
-			PublishRules: cfg.Minions.Publish, RunRules: cfg.Minions.Run, Run: m.commands.runForMinion, Jobs: m.jobs, Log: m.log,
-			Publish: func(ctx context.Context, acl eauth.ACL, j message.Job) (job.Receipt, error) {
-				return m.publish(ctx, Publish{eauth.Operator{Name: m.operators.Owner().User, ACL: acl}, j})
-			},
-		}),
-	)
+	groups := func() target.Nodegroups { return m.rules.Load().nodegroups }
+	mine.Serve(routes, mine.Config{
+		Store: cfg.Stores.Minions, Discard: cfg.Stores.NoMine, Rules: func() mine.Rules { return m.rules.Load().mine },
+		Fleet: m.fleet, Nodegroups: groups, Sync: m.peers.Sync, Log: m.log,
+	})
+	peer.Serve(routes, peer.Config{
+		Rules: func() peer.Rules { return m.rules.Load().peers }, Run: m.commands.runForMinion, Jobs: m.jobs, Log: m.log,
+		Publish: func(ctx context.Context, acl eauth.ACL, j message.Job) (job.Receipt, error) {
+			return m.publish(ctx, Publish{eauth.Operator{Name: m.rules.Load().operators.Owner().User, ACL: acl}, j})
+		},
+	})
+	return files.Serve(routes, files.Config{
+		Source: cfg.Files, Lane: m.host.Lane("the file source", 256, cfg.Timeouts.Pillar), StateOptions: cfg.StateOptions,
+		Nodegroups: groups, MaxUpload: cfg.Minions.MaxUpload, CacheDir: cfg.CacheDir, Log: m.log,
+	})
 }
 
 // Handle serves a command of your own to signed-in minions, who call it with

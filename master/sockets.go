@@ -2,6 +2,7 @@ package master
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"io/fs"
 	"net"
@@ -9,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/event"
@@ -31,6 +33,7 @@ type ports struct {
 	Endpoint
 	request, publish net.Listener
 	publishes        *transport.PublishServer
+	certificates     atomic.Pointer[tls.Config] // nil until they are reloaded
 }
 
 func (s *sockets) listen() (err error) {
@@ -101,7 +104,12 @@ func (s *sockets) close() {
 }
 
 func (s *sockets) serverConfig(p *ports) transport.ServerConfig {
-	return transport.ServerConfig{Protocol: p.Protocol, TLS: p.TLS, Hosts: &s.hosts, Memory: &s.memory, Logger: s.cfg.Logger, Limits: s.cfg.Limits}
+	secure := p.TLS
+	if secure != nil && secure.GetConfigForClient == nil {
+		secure = secure.Clone()
+		secure.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return p.certificates.Load(), nil }
+	}
+	return transport.ServerConfig{Protocol: p.Protocol, TLS: secure, Hosts: &s.hosts, Memory: &s.memory, Logger: s.cfg.Logger, Limits: s.cfg.Limits}
 }
 
 func (m *Master) openPublisher() (err error) {

@@ -52,6 +52,13 @@ type publisher struct {
 
 // NewAuthority checks the configuration, and reads or writes the key files.
 func NewAuthority(config Config) (*Authority, error) {
+	return newAuthority(config, &Authority{guesses: guess.New()})
+}
+
+// With returns an authority for another configuration. It keeps this one's keys, and its memory of wrong passwords.
+func (a *Authority) With(config Config) (*Authority, error) { return newAuthority(config, a) }
+
+func newAuthority(config Config, last *Authority) (*Authority, error) {
 	for name, backend := range config.Backends {
 		if backend.Authenticator == nil {
 			return nil, fmt.Errorf("external authentication %q has no Authenticator", name)
@@ -71,10 +78,11 @@ func NewAuthority(config Config) (*Authority, error) {
 		owners: []string{cmp.Or(config.Owner, self), self}, keys: map[string]string{},
 		blockedUsers: compileAll(config.BlockedUsers), blockedFunctions: compileAll(config.BlockedFunctions),
 	}
-	a.checks, a.guesses = map[string]*guest.Lane{}, guess.New()
+	a.checks, a.guesses = map[string]*guest.Lane{}, last.guesses
+	maps.Copy(a.keys, last.keys)
 	host := &guest.Host{Life: context.Background(), Log: a.log}
 	for name := range config.Backends {
-		a.checks[name] = host.Lane("the login "+name, cmp.Or(config.MaxChecks, 32), cmp.Or(config.CheckTimeout, 30*time.Second))
+		a.checks[name] = cmp.Or(last.checks[name], host.Lane("the login "+name, cmp.Or(config.MaxChecks, 32), cmp.Or(config.CheckTimeout, 30*time.Second)))
 	}
 	for _, pattern := range slices.Sorted(maps.Keys(config.PublisherACL)) {
 		a.publishers = append(a.publishers, publisher{match.CompileExpr(pattern), config.PublisherACL[pattern]})

@@ -98,6 +98,8 @@ type Site struct {
 	TLS *tls.Config
 	// Prefix is the path that all routes are under.
 	Prefix string
+	// OnListen, if set, is called once the port is open.
+	OnListen func(net.Addr)
 	// Logger is silent if nil.
 	Logger *slog.Logger
 }
@@ -110,6 +112,12 @@ func (s Site) Serve(ctx context.Context, h http.Handler) error {
 	ln, err := net.Listen("tcp", s.Addr)
 	if err != nil {
 		return err
+	}
+	if own, ok := h.(*Handler); ok && s.TLS != nil && s.TLS.GetCertificate == nil && len(s.TLS.Certificates) == 1 {
+		s.TLS = own.reloadable(s.TLS)
+	}
+	if s.OnListen != nil {
+		s.OnListen(ln.Addr())
 	}
 	if prefix := strings.Trim(s.Prefix, "/"); prefix != "" {
 		h = http.StripPrefix("/"+prefix, h)

@@ -18,7 +18,8 @@ func FuzzBody(f *testing.F) {
 	f.Add(uint8(0), []byte(`[{"client":"local_batch","tgt":"*","fun":["a","b"],"arg":[[1],2],"token":"00","batch":"5%"}]`))
 	f.Add(uint8(1), []byte("client: runner\r\nfun: a.b\r\narg: [k=1, {__kwarg__: true, x: 1}]\r\neauth: e\r\n"))
 	f.Add(uint8(2), []byte("client=local&tgt=a&fun=b&arg=1&kwarg=%7Ba%3A+1%7D&token=1&timeout=1e3"))
-	h := &Handler{cfg: Config{Clients: Clients()}}
+	h := new(Handler)
+	h.rules.Store(newRules(Config{Clients: Clients()}))
 	f.Fuzz(func(t *testing.T, kind uint8, text []byte) {
 		body, err := decodeBody(types[int(kind)%len(types)], text)
 		if err != nil || body == nil {

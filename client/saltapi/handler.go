@@ -27,6 +27,7 @@ const ioTimeout = 30 * time.Second
 // goes to the master with the caller's credentials, so the master's ACLs decide.
 type Handler struct {
 	cfg      Config
+	rules    atomic.Pointer[rules]
 	backend  client.Backend
 	client   *client.Client
 	log      *slog.Logger
@@ -82,6 +83,7 @@ func NewHandler(backend client.Backend, cfg Config) (*Handler, error) {
 		members: make(gate.Gate, cfg.MaxCalls), strangers: make(gate.Gate, cfg.MaxCalls), streams: make(gate.Gate, cfg.MaxStreams),
 		pages: make(gate.Gate, cfg.MaxCalls), yaml: make(gate.Gate, 1),
 	}
+	h.rules.Store(newRules(cfg))
 	routes, err := h.routes()
 	if err != nil {
 		return nil, err
@@ -169,8 +171,9 @@ func (h *Handler) serve(w http.ResponseWriter, r *http.Request, m methods) {
 
 func (h *Handler) dispatch(c *call, m methods) error {
 	route, known := m[c.r.Method]
+	addresses := h.rules.Load().Addresses
 	switch {
-	case len(h.cfg.Addresses) > 0 && !c.comesFrom(h.cfg.Addresses):
+	case len(addresses) > 0 && !c.comesFrom(addresses):
 		return httpError(http.StatusForbidden, "this address is not in authorized_ips")
 	case route.kind == forPages:
 	case h.cfg.App != "" && route.kind != forStreams && c.wantsPage():
@@ -208,7 +211,7 @@ func (h *Handler) dispatch(c *call, m methods) error {
 
 func (h *Handler) allowOrigin(c *call) {
 	header := c.w.Header()
-	if origin := c.r.Header.Get("Origin"); origin != "*" && slices.Contains(h.cfg.Origins, origin) {
+	if origin := c.r.Header.Get("Origin"); origin != "*" && slices.Contains(h.rules.Load().Origins, origin) {
 		header.Set("Access-Control-Allow-Origin", origin)
 		header.Set("Access-Control-Allow-Credentials", "true")
 	} else {

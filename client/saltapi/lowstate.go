@@ -95,7 +95,7 @@ func (h *Handler) parse(c *call, kind string, fields payload.Raw) (command, erro
 		return cmd, invalid("the client ssh is salt-ssh, which only Salt's own salt-api runs")
 	case !slices.Contains(Clients(), cmd.client):
 		return cmd, invalid("the client %.40q is none of %s", cmd.client, strings.Join(Clients(), ", "))
-	case !slices.Contains(h.cfg.Clients, cmd.client):
+	case !slices.Contains(h.rules.Load().Clients, cmd.client):
 		return cmd, invalid("the client %s is not in netapi_enable_clients", cmd.client)
 	case !fields.Get("kwarg").IsNil() && fields.Get("kwarg").Kind() != payload.KindMap:
 		return cmd, invalid("kwarg is not a map")

@@ -91,11 +91,12 @@ func (h *Handler) password(c *call, fields payload.Raw) (*job.Credentials, error
 	if auth.Eauth == "" {
 		return nil, refusal.Reword(job.ErrUnauthenticated, "no credentials: send eauth, username and password")
 	}
-	from, named := h.cfg.UserAddresses[auth.User]
+	users := h.rules.Load().UserAddresses
+	from, named := users[auth.User]
 	if !named {
-		from = h.cfg.UserAddresses["*"]
+		from = users["*"]
 	}
-	if h.cfg.UserAddresses != nil && !c.comesFrom(from) {
+	if users != nil && !c.comesFrom(from) {
 		return nil, job.ErrUnauthenticated
 	}
 	return auth, nil

@@ -31,13 +31,15 @@ type stream struct {
 	h     *Handler
 	sub   *event.Subscription
 	token string
+	call  *call
+	rules *rules // by which the token was last checked
 	ctx   context.Context
 	close func()
 }
 
 // openStream takes a session's id or a master's token.
 func (h *Handler) openStream(c *call, token string) (*stream, error) {
-	s := &stream{h: h, token: token}
+	s := &stream{h: h, token: token, call: c}
 	ended := context.Background()
 	if session := h.sessions.get(token); session != nil {
 		s.token, ended = session.token.Value, session.ended
@@ -56,11 +58,13 @@ func (h *Handler) openStream(c *call, token string) (*stream, error) {
 }
 
 func (s *stream) check(ctx context.Context) (expire time.Time, err error) {
-	if s.token == "" {
+	if s.rules = s.h.rules.Load(); len(s.rules.Addresses) > 0 && !s.call.comesFrom(s.rules.Addresses) {
+		return expire, job.ErrDenied
+	} else if s.token == "" {
 		return expire, refusal.Reword(job.ErrUnauthenticated, "no token: log in, and send the header X-Auth-Token")
 	}
 	token, err := s.h.backend.Token(ctx, s.token)
-	if err != nil || s.h.cfg.InsecureEventsForAll {
+	if err != nil || s.rules.InsecureEventsForAll {
 		return token.Expire, err
 	}
 	if acl, _ := eauth.ParseACL(token.Permissions); !acl.AllowsEvents() {
@@ -87,7 +91,8 @@ func (s *stream) pump(send func(tag string, data []byte) error, beat func() erro
 func (s *stream) untilBeat(send func(tag string, data []byte) error) error {
 	ctx, cancel := context.WithTimeout(s.ctx, heartbeat)
 	defer cancel()
-	for {
+	defer context.AfterFunc(s.rules.life, cancel)()
+	for s.rules.life.Err() == nil {
 		e, err := s.sub.Next(ctx)
 		if gap, ok := errors.AsType[*event.GapError](err); ok {
 			e = event.Event{Tag: GapTag, Data: new(payload.Builder).Int("missed", int64(gap.Missed)).Build()}
@@ -103,6 +108,7 @@ func (s *stream) untilBeat(send func(tag string, data []byte) error) error {
 			return err
 		}
 	}
+	return nil
 }
 
 func (h *Handler) events(c *call) error {

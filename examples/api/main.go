@@ -5,46 +5,27 @@ package main
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"log/slog"
+	"net"
 	"os"
-	"os/signal"
 	"runtime/debug"
-	"syscall"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/saltapi"
+	"github.com/saltwire/saltwire/daemon"
 )
 
-func main() {
-	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
-	version := flag.Bool("version", false, "print the version")
-	var level slog.Level
-	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
-	flag.Parse()
-	if info, ok := debug.ReadBuildInfo(); ok && *version {
-		fmt.Println("saltwire api", info.Main.Version)
-		return
-	}
-	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
-		fmt.Fprintln(os.Stderr, "api:", err)
-		os.Exit(1)
-	}
-}
+func main() { daemon.Main(daemon.API, run) }
 
-func run(dir string, logger *slog.Logger) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
+func run(ctx context.Context, p *daemon.Process) error {
 	// A large answer is held once. By default the collector would let the heap grow to twice that.
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
 	}
-	cfg, err := saltapi.LoadConfig(dir, logger)
+	cfg, err := saltapi.LoadConfig(p.Dir, p.Logger)
 	if err != nil {
 		return err
 	}
-	where, err := client.LoadConfig(dir, logger)
+	where, err := client.LoadConfig(p.Dir, p.Logger)
 	if err != nil {
 		return err
 	}
@@ -56,6 +37,23 @@ func run(dir string, logger *slog.Logger) error {
 	handler, err := saltapi.NewHandler(local, cfg)
 	if err != nil {
 		return err
+	}
+	reload := func() (restart []string, err error) {
+		cfg, err := saltapi.LoadConfig(p.Dir, nil)
+		if err != nil {
+			return nil, err
+		}
+		where, err := client.LoadConfig(p.Dir, nil)
+		if err != nil {
+			return nil, err
+		}
+		if restart, err = handler.Reload(cfg); err == nil {
+			local.Reload(where)
+		}
+		return restart, err
+	}
+	cfg.Site.OnListen = func(net.Addr) {
+		p.Started(daemon.Service{Stats: func() any { return handler.Stats() }, Ready: handler.Ready, Reload: reload})
 	}
 	return cfg.Site.Serve(ctx, handler)
 }

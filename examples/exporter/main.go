@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/retry"
 )
 
 func main() {
@@ -50,16 +51,12 @@ func run(dir, addr string, logger *slog.Logger) error {
 		return err
 	}
 	defer bus.Close()
-	sub, err := bus.Subscribe(ctx, "salt/*")
-	if err != nil {
-		return err
-	}
 	ln, err := net.Listen("tcp", addr)
 	if err != nil {
 		return err
 	}
 	registry := prometheus.NewRegistry()
-	m := newMetrics(registry)
+	m := newMetrics(registry, bus.Connected)
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{}))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 30 * time.Second}
@@ -67,6 +64,15 @@ func run(dir, addr string, logger *slog.Logger) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(ln); stop() }()
 	logger.Info("serving metrics", "addr", ln.Addr())
+	var sub *event.Subscription // the master may start after the exporter; salt_bus_up says 0 until then
+	if err := retry.DoIdempotent(ctx, retry.Policy{}, func(ctx context.Context) (err error) {
+		sub, err = bus.Subscribe(ctx, "salt/*")
+		return err
+	}); err != nil && ctx.Err() == nil {
+		return err
+	} else if err != nil {
+		return nil
+	}
 	for e, err := range sub.Events(ctx) {
 		switch {
 		case err == nil:

@@ -25,8 +25,14 @@ type metrics struct {
 	labels                               map[string]bool
 }
 
-func newMetrics(registry prometheus.Registerer) *metrics {
+func newMetrics(registry prometheus.Registerer, connected func() bool) *metrics {
 	auto := promauto.With(registry)
+	auto.NewGaugeFunc(prometheus.GaugeOpts{Name: "salt_bus_up", Help: "1 while the master's events can be read, and else 0."}, func() float64 {
+		if connected() {
+			return 1
+		}
+		return 0
+	})
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return auto.NewCounterVec(prometheus.CounterOpts{Name: "salt_" + name + "_total", Help: help}, labels)
 	}

@@ -6,42 +6,20 @@ package main
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"log/slog"
-	"os"
-	"os/signal"
-	"runtime/debug"
-	"syscall"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/daemon"
 	"github.com/saltwire/saltwire/master/syndic"
 )
 
-func main() {
-	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
-	version := flag.Bool("version", false, "print the version")
-	var level slog.Level
-	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
-	flag.Parse()
-	if info, ok := debug.ReadBuildInfo(); ok && *version {
-		fmt.Println("saltwire syndic", info.Main.Version)
-		return
-	}
-	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
-		fmt.Fprintln(os.Stderr, "syndic:", err)
-		os.Exit(1)
-	}
-}
+func main() { daemon.Main(daemon.Syndic, run) }
 
-func run(dir string, logger *slog.Logger) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	cfg, err := syndic.LoadConfig(dir, logger)
+func run(ctx context.Context, p *daemon.Process) error {
+	cfg, err := syndic.LoadConfig(p.Dir, p.Logger)
 	if err != nil {
 		return err
 	}
-	local, err := client.LoadConfig(dir, logger)
+	local, err := client.LoadConfig(p.Dir, p.Logger)
 	if err != nil {
 		return err
 	}
@@ -54,5 +32,6 @@ func run(dir string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	p.Started(daemon.Service{Stats: func() any { return s.Stats() }, Ready: daemon.Connected(func() int { return s.Stats().Connected })})
 	return s.Run(ctx)
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -190,4 +192,20 @@ func FuzzLoad(f *testing.F) {
 			t.Errorf("the error does not name the file: %v", err)
 		}
 	})
+}
+
+func TestEachOwnOptionInTheManualIsTaken(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, table, _ := strings.Cut(string(manual), "| Option | Meaning |\n")
+	table, _, _ = strings.Cut(table, "\n\n")
+	var named []string
+	for row := range strings.Lines(table) {
+		named = append(named, regexp.MustCompile(`\w+`).FindAllString(strings.Split(row, "|")[1], -1)...)
+	}
+	if slices.Sort(named); !slices.Equal(named, ownOptions(Master)) {
+		t.Errorf("the manual has %q, and the loader takes %q", named, ownOptions(Master))
+	}
 }

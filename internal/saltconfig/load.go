@@ -27,9 +27,12 @@ const (
 // ownOptions returns the keys that the saltwire section of a role's file may have.
 func ownOptions(role Role) []string {
 	if role == Minion {
-		return []string{"ignore", "salt_call"}
+		return []string{"health_addr", "ignore", "salt_call"}
 	}
-	return []string{"api_max_calls", "api_max_streams", "event_framing", "ignore", "layout", "link_targets", "nats", "pillar_workers", "salt_python", "syndics"}
+	return []string{
+		"api_health_addr", "api_max_calls", "api_max_streams", "event_framing", "event_queue_bytes", "health_addr", "ignore", "layout",
+		"link_targets", "memory_bytes", "nats", "pillar_workers", "salt_python", "syndic_health_addr", "syndics",
+	}
 }
 
 // Load reads the file of Master or Minion in dir, and the files that it includes.

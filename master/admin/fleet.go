@@ -46,7 +46,7 @@ func addFleet(m *master.Master) {
 		"grains": store.Minions.Grains, "pillar": store.Minions.Pillar, "mine": store.Minions.Mine,
 	} {
 		master.HandleRunner(m, "cache."+name, func(ctx context.Context, a targetArgs) (payload.Raw, error) {
-			ids, err := selected(ctx, source, cfg.Nodegroups, a, name == "grains")
+			ids, err := selected(ctx, source, m.Config().Nodegroups, a, name == "grains")
 			var all payload.Builder
 			for size := 0; err == nil && len(ids) > 0; ids = ids[1:] {
 				var data payload.Raw
@@ -61,7 +61,7 @@ func addFleet(m *master.Master) {
 		})
 	}
 	master.HandleRunner(m, "match.compound_matches", func(ctx context.Context, a matchArgs) (payload.Raw, error) {
-		matcher, err := target.CompileExact(target.Compound(a.Expr), cfg.Nodegroups)
+		matcher, err := target.CompileExact(target.Compound(a.Expr), m.Config().Nodegroups)
 		if err != nil {
 			return nil, err
 		}

@@ -23,6 +23,7 @@ const (
 
 // List implements Source.
 func (t *Tree) List(ctx context.Context, env string) (*Listing, error) {
+	t = t.current()
 	roots, err := t.roots(env)
 	if err != nil {
 		return nil, err

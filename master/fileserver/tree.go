@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/saltwire/saltwire/internal/filecache"
 	"github.com/saltwire/saltwire/internal/hashtype"
@@ -56,6 +57,8 @@ type Tree struct {
 	allowed []string // the folders that every link may lead into
 	hashes  filecache.Cache[location, string]
 
+	successor atomic.Pointer[Tree]
+
 	mu    sync.Mutex
 	lists map[string]*filecache.Tree[*Listing]
 }
@@ -94,8 +97,14 @@ func NewTree(config Config) (*Tree, error) {
 	return t, nil
 }
 
+// Replace has t serve what next serves from now on. It is safe while t is in use.
+func (t *Tree) Replace(next *Tree) { t.successor.Store(next) }
+
+func (t *Tree) current() *Tree { return cmp.Or(t.successor.Load(), t) }
+
 // Envs implements Source.
 func (t *Tree) Envs(context.Context) ([]string, error) {
+	t = t.current()
 	return slices.Sorted(maps.Keys(t.config.Envs)), nil
 }
 
@@ -168,12 +177,14 @@ func (t *Tree) noteEscape(env, name string, err error) {
 
 // Stat implements Source.
 func (t *Tree) Stat(_ context.Context, env, name string) (File, error) {
+	t = t.current()
 	f, err := t.find(env, name)
 	return f.File, err
 }
 
 // Hash implements Source.
 func (t *Tree) Hash(_ context.Context, env, name string) (Hash, error) {
+	t = t.current()
 	f, err := t.find(env, name)
 	if err != nil {
 		return Hash{}, err
@@ -196,6 +207,7 @@ func (t *Tree) Hash(_ context.Context, env, name string) (Hash, error) {
 
 // AppendChunk implements Source. It reads straight into dst, which grows only by what the file has.
 func (t *Tree) AppendChunk(_ context.Context, dst []byte, env, name string, offset int64, limit int) ([]byte, string, error) {
+	t = t.current()
 	if offset < 0 || limit < 0 {
 		return dst, "", fmt.Errorf("%w: a negative offset or limit", fs.ErrInvalid)
 	}

@@ -11,6 +11,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/saltwire/saltwire/internal/saltworker"
@@ -35,7 +36,8 @@ type pool struct {
 	end     context.CancelCauseFunc
 	busy    sync.WaitGroup
 
-	mu sync.Mutex // orders the start of a run and the end of life
+	retired atomic.Pointer[time.Time]
+	mu      sync.Mutex // orders the start of a run and the end of life
 }
 
 func newPool(config Config, timeout time.Duration, options payload.Raw, log *slog.Logger) *pool {
@@ -57,6 +59,15 @@ func (p *pool) close() error {
 	p.workers.Trim(0, 0)
 	return nil
 }
+
+// retire keeps no more idle workers.
+func (p *pool) retire() {
+	p.retired.Store(new(time.Now()))
+	p.workers.Trim(0, 0)
+}
+
+// unused reports whether all requests from before the pool was retired have run out of time.
+func (p *pool) unused() bool { return time.Since(*p.retired.Load()) > 4*p.timeout }
 
 func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.Raw, error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no worker was free for %v", p.timeout))
@@ -117,5 +128,9 @@ func (p *pool) run(caller context.Context, request payload.Raw, serve func(conte
 	ctx, cancel := context.WithTimeoutCause(p.life, p.timeout, tookLonger(p.timeout))
 	defer cancel()
 	defer context.AfterFunc(caller, func() { time.AfterFunc(grace, cancel) })()
-	return p.workers.Call(ctx, request, serve)
+	reply, err := p.workers.Call(ctx, request, serve)
+	if p.retired.Load() != nil {
+		p.workers.Trim(0, 0)
+	}
+	return reply, err
 }

@@ -38,6 +38,9 @@ type Tree struct {
 	guests atomic.Pointer[guests]
 	mu     sync.Mutex
 	stats  Stats
+	// successor has the roots and options since the last call of Replace, and earlier those before.
+	successor atomic.Pointer[Tree]
+	earlier   []*Tree
 }
 
 // NewTree checks the configuration. It reads no file and starts no process.
@@ -59,17 +62,40 @@ func NewTree(config Config) (*Tree, error) {
 }
 
 // Close ends the worker processes, and fails the requests that they, or functions of the program, are working on.
-func (t *Tree) Close() error { return t.salt.close() }
+func (t *Tree) Close() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, other := range t.earlier {
+		_ = other.Close() // it always returns nil
+	}
+	if next := t.successor.Load(); next != nil {
+		_ = next.Close()
+	}
+	return t.salt.close()
+}
+
+// Replace has t use the roots and options of next from now on, and close next with itself. It keeps
+// its own functions, externals and counts. Pillars that are under way are finished as they began.
+func (t *Tree) Replace(next *Tree) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	last := t.successor.Swap(next)
+	cmp.Or(last, t).salt.retire()
+	if t.earlier = slices.DeleteFunc(t.earlier, func(other *Tree) bool { return other.salt.unused() }); last != nil {
+		t.earlier = append(t.earlier, last)
+	}
+}
 
 // Pillar implements Source. A missing or broken file gives a pillar with _errors. It is an error
 // if a file cannot be read, a function of the program fails, or Salt's compiler is needed and does not run.
 func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
 	r, guests := r.Normal(), t.guests.Load()
-	pillar, err := t.inGo(ctx, r, guests)
+	current := cmp.Or(t.successor.Load(), t)
+	pillar, err := current.inGo(ctx, r, guests)
 	var reason error
 	if sls.Unsupported(err) {
 		reason = err
-		pillar, err = t.bySalt(ctx, r, guests, reason)
+		pillar, err = current.bySalt(ctx, r, guests, reason)
 	}
 	if err == nil && len(guests.externals) > 0 {
 		pillar, err = t.extend(ctx, r, guests.externals, pillar)

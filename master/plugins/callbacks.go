@@ -16,6 +16,7 @@ import (
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/reply"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/internal/files"
 	"github.com/saltwire/saltwire/payload"
@@ -44,7 +45,10 @@ func listen(m *master.Master, log *slog.Logger) (*callbacks, error) {
 		return nil, errors.Join(err, os.Remove(dir))
 	}
 	cfg, host := m.Config(), &guest.Host{Life: context.Background(), Log: log}
-	return c, files.Serve(c.routes, files.Config{Source: cfg.Files, Lane: host.Lane("the file source", 256, cfg.Timeouts.Pillar), Log: log})
+	return c, files.Serve(c.routes, files.Config{
+		Nodegroups: func() target.Nodegroups { return m.Config().Nodegroups },
+		Source:     cfg.Files, Lane: host.Lane("the file source", 256, cfg.Timeouts.Pillar), Log: log,
+	})
 }
 
 func (c *callbacks) serve(ctx context.Context) {

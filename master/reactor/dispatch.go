@@ -21,7 +21,11 @@ const workers = 8
 
 // Run implements [master.Module].
 func (r *Reactor) Run(ctx context.Context, _ *master.Master) error {
-	if r.events == nil {
+	var events *event.Subscription
+	select {
+	case events = <-r.events:
+		defer func() { r.events <- events }() // for the call that follows a panic
+	case <-ctx.Done():
 		return nil
 	}
 	var group sync.WaitGroup
@@ -39,7 +43,7 @@ func (r *Reactor) Run(ctx context.Context, _ *master.Master) error {
 		}
 		_ = queues[name].Relay(ctx, e) // it was valid on the master's bus
 	}
-	for e, err := range r.events.Events(ctx) {
+	for e, err := range events.Events(ctx) {
 		if r.noteGap(ctx, "the reactor", err); err != nil || !r.reactsTo(e.Tag) {
 			continue
 		}

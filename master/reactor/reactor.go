@@ -31,11 +31,12 @@ type Reactor struct {
 	rules    atomic.Pointer[[]rule]
 	options  payload.Raw
 
-	master *master.Master
-	log    *slog.Logger
-	events *event.Subscription
-	files  *files
-	causes causes
+	master    *master.Master
+	log       *slog.Logger
+	listening atomic.Bool
+	events    chan *event.Subscription
+	files     *files
+	causes    causes
 
 	ran, failed, lost atomic.Uint64
 }
@@ -95,10 +96,23 @@ func (r *Reactor) Configure(options *config.Section, cfg *master.Config) error {
 	rules := slices.Concat(loadRules(options), r.added)
 	r.rules.Store(&rules)
 	r.options, r.log = options.All(), logs.Limited(cfg.Logger)
-	if len(rules)+len(r.handlers) > 0 {
-		cfg.Middleware = append(cfg.Middleware, r.causes.middleware(r.reactsTo))
-	}
+	cfg.Middleware = append(cfg.Middleware, r.causes.middleware(r.reactsTo))
 	return nil
+}
+
+// Reload implements [master.Reloader].
+func (r *Reactor) Reload(options *config.Section) (apply func(), _ error) {
+	rules := slices.Concat(loadRules(options), r.added)
+	return func() { r.rules.Store(&rules); r.listen() }, nil
+}
+
+// listen subscribes once there is a reaction, so that a reactor without any costs the master's events nothing.
+func (r *Reactor) listen() {
+	if len(*r.rules.Load())+len(r.handlers) > 0 && !r.listening.Swap(true) {
+		if events, err := r.master.SubscribeOwn(context.Background()); err == nil { // or else the master has ended
+			r.events <- events
+		}
+	}
 }
 
 func loadRules(options *config.Section) (rules []rule) {
@@ -137,7 +151,7 @@ func loadRules(options *config.Section) (rules []rule) {
 }
 
 // Attach implements [master.Attacher].
-func (r *Reactor) Attach(m *master.Master) (err error) {
+func (r *Reactor) Attach(m *master.Master) error {
 	r.master, r.files = m, newFiles(m, r.options)
 	r.causes.jobs = m.Config().Stores.Jobs
 	master.HandleRunner(m, "reactor.list", func(context.Context, struct{}) (list []map[string][]string, _ error) {
@@ -151,10 +165,9 @@ func (r *Reactor) Attach(m *master.Master) (err error) {
 			return false, errors.New("this reactor takes its rules from the master's files only")
 		})
 	}
-	if len(*r.rules.Load())+len(r.handlers) > 0 {
-		r.events, err = m.SubscribeOwn(context.Background())
-	}
-	return err
+	r.events = make(chan *event.Subscription, 1)
+	r.listen()
+	return nil
 }
 
 type anyArgs struct {

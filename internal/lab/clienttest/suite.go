@@ -45,7 +45,7 @@ func Cases() []Case {
 		{"typed results", typedResults}, {"each minion has its own outcome", outcomes}, {"a long job is waited for", longJob},
 		{"a deadline ends the wait", deadline}, {"refusals", refusals}, {"several functions", severalFunctions},
 		{"a large result", largeResult}, {"attach", attach}, {"batch", batch}, {"subset", subset},
-		{"tokens", tokens}, {"runners", runners}, {"many jobs at once", manyJobs},
+		{"tokens", tokens}, {"runners", runners}, {"many jobs at once", manyJobs}, {"a long job is killed", kill},
 	}
 }
 
@@ -61,7 +61,7 @@ func Outcomes(ctx context.Context, run *client.Run) (string, error) {
 		for _, kind := range []struct {
 			word string
 			err  error
-		}{{"failed", client.ErrFailed}, {"silent", client.ErrSilent}, {"keyless", client.ErrNoKey}, {"trimmed", client.ErrTrimmed}, {"skipped", client.ErrSkipped}} {
+		}{{"failed", client.ErrFailed}, {"silent", client.ErrSilent}, {"keyless", client.ErrNoKey}, {"trimmed", client.ErrTrimmed}, {"skipped", client.ErrSkipped}, {"killed", client.ErrKilled}} {
 			if errors.Is(r.Err, kind.err) {
 				word = kind.word
 			}
@@ -259,6 +259,24 @@ func manyJobs(t *testing.T, s Subject) {
 	group.Wait()
 }
 
+func kill(t *testing.T, s Subject) {
+	for want, start := range map[string]func(job.Request) (*client.Run, error){
+		"web1=killed web2=killed":  func(r job.Request) (*client.Run, error) { return s.Start(t.Context(), r) },
+		"web1=killed web2=skipped": func(r job.Request) (*client.Run, error) { return s.StartBatch(t.Context(), r, client.Batch{Size: 1}) },
+	} {
+		name := fmt.Sprintf("%s %s", t.Name(), want[12:])
+		run := Must(start(Request("web1,web2", "check.work", name, 600)))
+		stop := Background(t, func(ctx context.Context) error {
+			for s.Fleet.Work(name).Now < strings.Count(want, "killed") && ctx.Err() == nil {
+				time.Sleep(10 * time.Millisecond)
+			}
+			return run.Kill(context.WithoutCancel(ctx))
+		})
+		Expect(t, want)(run, nil)
+		stop()
+	}
+}
+
 // Keys tests the management of keys. It makes the master rotate its own, so run it after the other cases.
 func Keys(t *testing.T, s Subject) {
 	const id = "new-1"
@@ -274,6 +292,8 @@ func Keys(t *testing.T, s Subject) {
 		t.Errorf("got %q, %v", fingerprint, err)
 	}
 	Check(t, s.AcceptKey(ctx, id))
+	Check(t, s.AcceptExpectedKey(ctx, id, strings.ToUpper(Must(s.Fingerprint(ctx, id)))+"\r\n"))
+	Is(t, "another fingerprint", s.AcceptExpectedKey(ctx, id, "00:11"), client.ErrWrongKey)
 	Check(t, s.RejectKey(ctx, id))
 	if keys := Must(s.ListKeys(ctx)); !slices.Equal(keys.Rejected, []string{id}) || slices.Contains(keys.Accepted, id) {
 		t.Errorf("got %+v", keys)

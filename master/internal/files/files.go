@@ -41,7 +41,7 @@ type Config struct {
 	Lane   *guest.Lane
 	// StateOptions replace entries of [StateDefaults].
 	StateOptions payload.Map
-	Nodegroups   target.Nodegroups
+	Nodegroups   func() target.Nodegroups
 	// MaxUpload is the size of the largest file that a minion may store under CacheDir.
 	MaxUpload int64
 	CacheDir  string

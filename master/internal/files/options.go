@@ -38,8 +38,9 @@ func (s *service) stateOptions(ctx context.Context, _ string, _ message.StateOpt
 	for _, env := range envs {
 		roots.Raw(env, payload.List())
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.Nodegroups)) {
-		groups.Raw(name, payload.Texts(s.Nodegroups[name]))
+	defined := s.Nodegroups()
+	for _, name := range slices.Sorted(maps.Keys(defined)) {
+		groups.Raw(name, payload.Texts(defined[name]))
 	}
 	options := StateDefaults()
 	for _, option := range s.StateOptions {

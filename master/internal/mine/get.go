@@ -67,7 +67,7 @@ func (s *service) get(ctx context.Context, minion string, q message.MineGet) (pa
 	tgt, err := q.Parse()
 	var matcher *target.Matcher
 	if err == nil {
-		matcher, err = target.CompileExact(tgt, s.Nodegroups)
+		matcher, err = target.CompileExact(tgt, s.Nodegroups())
 	}
 	if err != nil {
 		s.Log.WarnContext(ctx, "the mine has no answer for a bad target", "minion", minion, "error", err)
@@ -204,7 +204,7 @@ func (s *service) judge(ctx context.Context, minion string, guards []message.Gua
 		if err != nil || guard.ReadersType != nil && (!isText || kind == "") {
 			continue
 		}
-		if matcher, err := target.Compile(tgt, s.Nodegroups); err == nil && matcher.Covers(view, []string{minion}) {
+		if matcher, err := target.Compile(tgt, s.Nodegroups()); err == nil && matcher.Covers(view, []string{minion}) {
 			verdicts[i] = 1
 		}
 	}

@@ -27,10 +27,10 @@ type Config struct {
 	Store store.Minions
 	// Discard keeps nothing that minions send.
 	Discard bool
-	// Readers is Salt's mine_get. Nil lets all read.
-	Readers    map[string][]string
+	// Rules and Nodegroups return those that hold now.
+	Rules      func() Rules
 	Fleet      *fleet.Source
-	Nodegroups target.Nodegroups
+	Nodegroups func() target.Nodegroups
 	// Sync returns once the store shows what other masters have written.
 	Sync func(context.Context) error
 	Log  *slog.Logger
@@ -38,7 +38,6 @@ type Config struct {
 
 type service struct {
 	Config
-	rules   []rule
 	turns   gate.Keyed[string]
 	version atomic.Uint64 // counts the changes
 	answers answers
@@ -46,22 +45,33 @@ type service struct {
 
 type rule struct{ minions, names *match.Regexp }
 
-// Serve checks the rules and adds the routes.
-func Serve(routes map[string]channel.Route, cfg Config) error {
-	s := &service{Config: cfg, answers: answers{places: make(gate.Gate, maxAnswers), views: make(gate.Gate, maxAnswers), shared: map[string]*answer{}}}
-	for pattern, names := range cfg.Readers {
+// Rules say who may read what. Nil lets all read.
+type Rules []rule
+
+// Compile reads Salt's mine_get.
+func Compile(readers map[string][]string) (rules Rules, _ error) {
+	if readers != nil {
+		rules = Rules{}
+	}
+	for pattern, names := range readers {
 		minions, err := match.CompileRegexp(pattern)
 		if err != nil {
-			return fmt.Errorf("mine_get: %q: %w", pattern, err)
+			return nil, fmt.Errorf("mine_get: %q: %w", pattern, err)
 		}
 		for _, name := range names {
 			names, err := match.CompileRegexp(name)
 			if err != nil {
-				return fmt.Errorf("mine_get: %q: %w", pattern, err)
+				return nil, fmt.Errorf("mine_get: %q: %w", pattern, err)
 			}
-			s.rules = append(s.rules, rule{minions, names})
+			rules = append(rules, rule{minions, names})
 		}
 	}
+	return rules, nil
+}
+
+// Serve adds the routes.
+func Serve(routes map[string]channel.Route, cfg Config) {
+	s := &service{Config: cfg, answers: answers{places: make(gate.Gate, maxAnswers), views: make(gate.Gate, maxAnswers), shared: map[string]*answer{}}}
 	channel.Serve(routes, s.get)
 	channel.Serve(routes, func(ctx context.Context, minion string, q message.MineSend) (bool, error) {
 		if q.Data.Kind() != payload.KindMap {
@@ -77,7 +87,6 @@ func Serve(routes map[string]channel.Route, cfg Config) error {
 	channel.Serve(routes, func(ctx context.Context, minion string, _ message.MineFlush) (bool, error) {
 		return s.change(ctx, minion, false, func(old payload.Raw) (payload.Raw, bool) { return nil, old != nil })
 	})
-	return nil
 }
 
 // change replaces a minion's mine by what edit makes of it, and returns edit's reply. A damaged mine counts as none.
@@ -110,5 +119,6 @@ func (s *service) change(ctx context.Context, minion string, fresh bool, edit fu
 }
 
 func (s *service) mayRead(id, name string) bool {
-	return s.Readers == nil || slices.ContainsFunc(s.rules, func(r rule) bool { return r.minions.MatchWhole(id) && r.names.MatchStart(name) })
+	rules := s.Rules()
+	return rules == nil || slices.ContainsFunc(rules, func(r rule) bool { return r.minions.MatchWhole(id) && r.names.MatchStart(name) })
 }

@@ -25,8 +25,8 @@ import (
 
 // Config is what the service needs of its master.
 type Config struct {
-	// PublishRules and RunRules map regular expressions for whole ids to what those minions may do.
-	PublishRules, RunRules map[string]eauth.ACL
+	// Rules returns those that hold now.
+	Rules func() Rules
 	// Publish starts a job if the ACL grants it.
 	Publish func(context.Context, eauth.ACL, message.Job) (job.Receipt, error)
 	// Run runs a runner, and returns its result or the text of its failure.
@@ -40,8 +40,7 @@ const maxReturns = 4
 
 type service struct {
 	Config
-	publishers, runners []rule
-	reading             gate.Gate
+	reading gate.Gate
 }
 
 type rule struct {
@@ -49,16 +48,23 @@ type rule struct {
 	grants  eauth.ACL
 }
 
-// Serve checks the rules and adds the routes.
-func Serve(routes map[string]channel.Route, cfg Config) error {
-	s := &service{Config: cfg, reading: make(gate.Gate, maxReturns)}
+// Rules say what minions may publish and run.
+type Rules struct{ publishers, runners []rule }
+
+// Compile takes maps from regular expressions for whole ids to what those minions may do.
+func Compile(publish, run map[string]eauth.ACL) (r Rules, _ error) {
 	var publishErr, runErr error
-	s.publishers, publishErr = compile("peer", cfg.PublishRules)
-	s.runners, runErr = compile("peer_run", cfg.RunRules)
+	r.publishers, publishErr = compile("peer", publish)
+	r.runners, runErr = compile("peer_run", run)
+	return r, errors.Join(publishErr, runErr)
+}
+
+// Serve adds the routes.
+func Serve(routes map[string]channel.Route, cfg Config) {
+	s := &service{Config: cfg, reading: make(gate.Gate, maxReturns)}
 	channel.Serve(routes, s.servePublish)
 	channel.ServeEncoded(routes, s.returns)
 	channel.Serve(routes, s.run)
-	return errors.Join(publishErr, runErr)
 }
 
 func compile(option string, acls map[string]eauth.ACL) (rules []rule, err error) {
@@ -138,7 +144,7 @@ func (s *service) servePublish(ctx context.Context, minion string, q message.Pee
 }
 
 func (s *service) publish(ctx context.Context, minion string, q message.PeerPublish) (job.Receipt, error) {
-	acl := granted(s.publishers, minion)
+	acl := granted(s.Rules().publishers, minion)
 	calls, err := callsOf(q.PeerCall)
 	if err != nil {
 		return job.Receipt{}, err
@@ -199,7 +205,7 @@ func (s *service) returns(ctx context.Context, minion string, q message.PeerRetu
 const maxAnswer = 120 << 20
 
 func (s *service) run(ctx context.Context, minion string, q message.PeerRunner) (value payload.Raw, err error) {
-	acl := granted(s.runners, minion)
+	acl := granted(s.Rules().runners, minion)
 	call, err := callOf(q.PeerCall)
 	if err == nil && !acl.AllowsRunner(call) {
 		err = fmt.Errorf("%w: %.80q (see peer_run)", job.ErrDenied, q.Fun)
