@@ -4,7 +4,7 @@ LINT := $(TOOLS)/golangci-lint-$(LINT_VERSION)/golangci-lint
 SALT := 3008.7 3007.17 3006.30 3006.12 3007.1
 PLATFORMS := linux/arm linux/mips darwin/arm64 windows/amd64 freebsd/amd64
 FUZZTIME := 3m
-PORTABLE := $(addprefix ./examples/,master minion client events api syndic swarm) ./salttest
+PORTABLE := $(addprefix ./examples/,master minion client key run events api syndic swarm) ./salttest
 
 .PHONY: test lab lint cross unit interop fuzz soak bench build
 
@@ -36,7 +36,7 @@ unit:
 # The tests against real Salt.
 interop:
 	go test -race -tags salt -timeout 18m -parallel 5 ./internal/lab/interop
-	go test -race -tags salt -run 'OfSalt|AsSalt' ./minion/... ./examples/client
+	go test -race -tags salt -run 'OfSalt|AsSalt' ./minion/... ./client/cli
 
 # Each fuzz target in turn. Left alone, Go would spend most of the time on shrinking inputs that did not fail.
 fuzz:

@@ -56,7 +56,7 @@ func FuzzTextStaysText(f *testing.F) {
 		fields := new(payload.Builder).Text("name", text).Text("comment", text).Text("start_time", text).Bool("result", true).
 			Raw("changes", new(payload.Builder).Raw(text, payload.Texts([]string{text})).Build()).Build()
 		r := result{Minion: "m" + text, Value: new(payload.Builder).Raw(strings.Repeat(text+"_|-", 3)+text, fields).Build()}
-		for _, format := range []output.Format{output.Nested, output.Highstate, output.JSON} {
+		for _, format := range []output.Format{output.Nested, output.Highstate, output.JSON, output.YAML, output.Text, output.Table, output.Raw} {
 			var out strings.Builder
 			err := output.Printer{W: &out, Format: format}.Print(r)
 			got := out.String()

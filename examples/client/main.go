@@ -8,112 +8,91 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"strings"
-	"syscall"
-
-	"github.com/schollz/progressbar/v3"
-	"golang.org/x/term"
+	"time"
 
 	"github.com/saltwire/saltwire/client"
-	"github.com/saltwire/saltwire/client/output"
+	"github.com/saltwire/saltwire/client/cli"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
 )
 
+var (
+	cmd      = cli.New("[options] TARGET FUNCTION [ARGUMENT | NAME=VALUE]...")
+	request  = cmd.RequestFlags()
+	size     = cmd.StringP("batch-size", "b", "", "run on this many minions at a time, such as 10 or 25%")
+	wait     = cmd.Float64("batch-wait", 0, "`seconds` until a minion's place in a batch goes to the next")
+	failFast = cmd.Bool("failhard", false, "stop a batch at the first failure")
+	subset   = cmd.Int("subset", 0, "run on this many minions, chosen at random")
+	async    = cmd.Bool("async", false, "print the jid, and do not wait")
+	preview  = cmd.Bool("preview-target", false, "print the minions that the target is expected to match, and run nothing")
+)
+
 func main() {
-	code := 64
-	o, err := parse(os.Args[1:])
-	if err == nil {
-		if code, err = 1, run(o); errors.Is(err, job.ErrNoMatch) {
-			code = 2
-		}
-	}
-	if err != nil && !errors.Is(err, errDone) {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			fmt.Fprintln(os.Stderr, "client:", output.Escape(line))
-		}
-		os.Exit(code)
-	}
+	cmd.Complete = complete
+	cmd.Main(run)
 }
 
-func run(o options) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	cfg, err := client.LoadConfig(o.dir, nil)
-	if err != nil {
-		return err
-	}
-	c, err := client.Open(cfg)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	var r *client.Run
+func run(ctx context.Context) error {
+	r, err := request()
+	batch, some := cmd.Changed("batch-size"), cmd.Changed("subset")
+	var started *client.Run
 	switch {
-	case o.async:
-		receipt, err := c.Publish(ctx, o.request)
+	case *preview && cmd.NArg() > 0:
+		ids, err := cmd.Preview(ctx, r.Target)
+		if err != nil {
+			return err
+		} else if len(ids) == 0 {
+			return job.ErrNoMatch
+		}
+		return cmd.Printer.PrintValue(payload.Texts(ids), "")
+	case err != nil:
+	case *async && (batch || some) || batch && some:
+		return cli.Usagef("choose one of --async, --batch-size and --subset")
+	case some && *subset < 1:
+		return cli.Usagef("--subset must be positive")
+	case *async:
+		receipt, err := cmd.Client.Publish(ctx, r)
 		if err == nil {
 			_, err = fmt.Println("Executed command with job ID:", receipt.JID)
 		}
 		return err
-	case o.batch != client.Batch{}:
-		r, err = c.StartBatch(ctx, o.request, o.batch)
-	case o.subset != 0:
-		r, err = c.StartSubset(ctx, o.request, o.subset)
+	case batch:
+		b, bad := client.ParseBatch(*size)
+		if bad != nil {
+			return cli.Usagef("%v", bad)
+		}
+		b.Wait, b.FailFast = time.Duration(*wait*float64(time.Second)), *failFast
+		started, err = cmd.Client.StartBatch(ctx, r, b)
+	case some:
+		started, err = cmd.Client.StartSubset(ctx, r, *subset)
 	default:
-		r, err = c.Start(ctx, o.request)
+		started, err = cmd.Client.Start(ctx, r)
 	}
 	if err != nil {
 		return err
 	}
-	if o.showJID && r.JID != "" {
-		fmt.Fprintln(os.Stderr, "jid:", r.JID)
-	}
-	return show(ctx, r, o)
+	return cmd.Show(ctx, started)
 }
 
-// show prints a run, and returns an error that lists the minions that did not succeed.
-func show(ctx context.Context, run *client.Run, o options) error {
-	colorful := term.IsTerminal(int(os.Stdout.Fd())) && !o.noColor && os.Getenv("NO_COLOR") == ""
-	printer := output.Printer{W: os.Stdout, Format: o.format, Color: colorful}
-	bar := progressbar.NewOptions(max(len(run.Minions)+len(run.Missing), 1), progressbar.OptionSetWriter(os.Stderr),
-		progressbar.OptionSetVisibility(term.IsTerminal(int(os.Stderr.Fd())) && len(run.Minions) > 1),
-		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true))
-	var held []client.Result[payload.Raw]
-	var failed, silent []string
-	var problems error
-	for r, err := range client.Results[payload.Raw](ctx, run) {
-		_ = bar.Clear()
-		switch {
-		case err != nil:
-			problems = err
-			continue
-		case r.Value == nil:
-			silent = append(silent, r.Minion)
-		case r.Err != nil:
-			failed = append(failed, r.Minion)
-		}
-		if o.static {
-			held = append(held, r)
-		} else if err := printer.Print(r); err != nil {
-			return err
-		}
-		_ = bar.Add(1) // syndics can bring more minions than it counts to
-	}
-	_ = bar.Clear()
-	if o.static {
-		problems = errors.Join(problems, printer.Print(held...))
-	}
-	return errors.Join(list("failed", failed), list("did not return", silent), problems)
-}
-
-func list(what string, ids []string) error {
-	if len(ids) == 0 {
+// complete offers the minions' ids, and then the functions of the first minion that answers.
+func complete(ctx context.Context, flag string) []string {
+	if flag != "" || cmd.NArg() > 1 {
 		return nil
+	} else if cmd.NArg() == 0 {
+		ids, _ := cmd.Preview(ctx, target.Glob("*"))
+		return ids
 	}
-	return fmt.Errorf("%d %s: %s", len(ids), what, output.Escape(strings.Join(ids, ", ")))
+	r, _ := request()
+	if ids, _ := cmd.Preview(ctx, r.Target); len(ids) > 0 { // a key press must not set a whole fleet to work
+		run, err := cmd.Client.Start(ctx, job.Request{Target: target.List(ids[:min(3, len(ids))]...), Fun: "sys.list_functions"})
+		if err != nil {
+			return nil
+		}
+		for answer := range client.Results[[]string](ctx, run) {
+			return answer.Value
+		}
+	}
+	return nil
 }

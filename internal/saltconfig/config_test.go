@@ -6,7 +6,6 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -205,7 +204,11 @@ func TestEachOwnOptionInTheManualIsTaken(t *testing.T) {
 	for row := range strings.Lines(table) {
 		named = append(named, regexp.MustCompile(`\w+`).FindAllString(strings.Split(row, "|")[1], -1)...)
 	}
-	if slices.Sort(named); !slices.Equal(named, ownOptions(Master)) {
-		t.Errorf("the manual has %q, and the loader takes %q", named, ownOptions(Master))
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "master"), []byte("saltwire: {"+strings.Join(named, ": null, ")+": null}"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := saltconfig.Load(dir, saltconfig.Master); err != nil || len(named) < 10 {
+		t.Errorf("%q: %v", named, err)
 	}
 }

@@ -1,11 +1,29 @@
-package main
+package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/payload"
 )
+
+// WordFlags adds the flag --no-parse, for [Command.Words].
+func (c *Command) WordFlags() {
+	c.StringSliceVar(&c.noParse, "no-parse", nil, "the `names` of arguments whose values stay text, and are not read as YAML")
+}
+
+// Words is [job.ParseWords] that honours --no-parse.
+func (c *Command) Words(words []string) (args []any, kwargs payload.Map) {
+	args, kwargs = job.ParseWords(words)
+	for _, word := range words {
+		if name, _, ok := job.SplitKeyword(word); ok && slices.Contains(c.noParse, name) {
+			kwargs.Set(name, strings.TrimSuffix(word[len(name)+1:], "\n"))
+		}
+	}
+	return args, kwargs
+}
 
 // splitList reads a list of ids. Where there are commas, Salt drops the spaces.
 func splitList(list string) []string {
@@ -16,10 +34,10 @@ func splitList(list string) []string {
 }
 
 // parseCalls reads one function with its words, or several, as in "f1,f2 a , b".
-func parseCalls(r *job.Request, funs, words []string, separator string) error {
+func (c *Command) parseCalls(r *job.Request, funs, words []string, separator string) error {
 	if len(funs) == 1 {
 		r.Fun = funs[0]
-		r.Args, r.Kwargs = job.ParseWords(words)
+		r.Args, r.Kwargs = c.Words(words)
 		return nil
 	}
 	groups := group(words, separator, false)
@@ -30,7 +48,7 @@ func parseCalls(r *job.Request, funs, words []string, separator string) error {
 		return fmt.Errorf("%d functions need as many groups of arguments, with %q between them, and there are %d", len(funs), separator, len(groups))
 	}
 	for i, fun := range funs {
-		args, kwargs := job.ParseWords(groups[i])
+		args, kwargs := c.Words(groups[i])
 		call, err := job.NewCall(fun, args, kwargs)
 		if err != nil {
 			return err

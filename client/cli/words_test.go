@@ -1,6 +1,6 @@
 //go:build salt
 
-package main
+package cli
 
 import (
 	"encoding/json"
@@ -37,7 +37,7 @@ func TestCommandLinesAreReadAsSaltReadsThem(t *testing.T) {
 	dice := rand.New(rand.NewPCG(1, 0))
 	of := func(choices ...string) string { return choices[dice.IntN(len(choices))] }
 	for range 2000 {
-		line := strings.Fields(of("", "", "-L", "--args-separator=::", "-L --args-separator=;"))
+		line := strings.Fields(of("", "", "-L", "--args-separator=::", "--no-parse=j,k", "-L --args-separator=;"))
 		line = append(line, of("m", "a,b", "a b", "a b, c", "a,,b"), of("f.a", "f.a,f.b", "f.a,f.b,f.c"))
 		for range dice.IntN(5) {
 			line = append(line, of(",", ",", ",,", "a", "", "a,b", "1,", ",k=2", "k=[1, 2]", "echo x", "::", "a::b", ";", "{a: 1, b: 2}"))
@@ -57,11 +57,15 @@ func TestCommandLinesAreReadAsSaltReadsThem(t *testing.T) {
 }
 
 func describe(t *testing.T, line []string) string {
-	o, err := parse(line)
+	c := New("")
+	request := c.RequestFlags()
+	if err := c.Parse(line); err != nil {
+		t.Fatal(err)
+	}
+	r, err := request()
 	if err != nil {
 		return "refused"
 	}
-	r := o.request
 	if r.Calls == nil {
 		call, err := job.NewCall(r.Fun, r.Args, r.Kwargs)
 		if err != nil {
