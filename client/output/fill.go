@@ -31,7 +31,9 @@ func fill(text string, width int) (lines []string) {
 		for ; len(words) > 0 && len(line)+len(words[0]) <= width; words = words[1:] {
 			line = append(line, words[0]...)
 		}
+		trim := " "
 		if len(words) > 0 && len(words[0]) > width {
+			trim = "" // Python keeps the space before a long word of which nothing fits
 			room := width - len(line)
 			head := string(words[0][:room])
 			if at := strings.LastIndexByte(head, '-'); at > 0 && strings.Trim(head[:at], "-") != "" {
@@ -39,7 +41,7 @@ func fill(text string, width int) (lines []string) {
 			}
 			line, words[0] = append(line, words[0][:room]...), words[0][room:]
 		}
-		if text := strings.TrimRight(string(line), " "); text != "" {
+		if text := strings.TrimRight(string(line), trim); text != "" {
 			lines = append(lines, text)
 		}
 	}

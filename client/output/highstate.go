@@ -116,15 +116,13 @@ func (p *page) changes(s *py.Dict, depth int) (text string, changed bool) {
 	case !isMap:
 		return "Invalid Changes data: " + Escape(py.Str(changes)), true
 	case fields.Get("ret") != nil && fields.Get("out") == "highstate":
-		runs := p.aside(func(p *page) {
-			for minion, run := range py.NeedDict(fields.Get("ret")).All() {
-				changed = p.run(py.Str(minion), run, depth+1) || changed
+		var all strings.Builder
+		for minion, run := range py.NeedDict(fields.Get("ret")).All() {
+			for line := range strings.Lines(p.aside(func(p *page) { changed = p.run(py.Str(minion), run, depth+1) || changed })) {
+				all.WriteString(indent[:1+stateIndent] + strings.TrimSuffix(line, "\n"))
 			}
-		})
-		if runs != "" {
-			text = strings.ReplaceAll("\n"+runs, "\n", indent[:1+stateIndent])
 		}
-		return text, changed
+		return all.String(), changed
 	}
 	return "\n" + strings.TrimRightFunc(p.aside(func(p *page) { p.nested(changes, stateIndent, "") }), py.IsSpace), true
 }

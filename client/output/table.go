@@ -109,11 +109,11 @@ func (p *page) rows(items []py.Value, indent int) {
 	p.line(indent, gray, strings.Repeat("-", whole))
 	for _, row := range broken {
 		for at := range row[0] {
-			line := "|"
+			cells := make([]string, len(widths))
 			for column, width := range widths {
-				line += " " + py.Str(py.CallMethod(row[column][at], "center", int64(width))) + " |"
+				cells[column] = py.Str(py.CallMethod(row[column][at], "center", int64(width)))
 			}
-			p.line(indent, white, line)
+			p.line(indent, white, "| "+strings.Join(cells, " | ")+" |")
 		}
 		p.line(indent, gray, strings.Repeat("-", whole))
 	}

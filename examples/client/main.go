@@ -90,8 +90,10 @@ func complete(ctx context.Context, flag string) []string {
 		if err != nil {
 			return nil
 		}
-		for answer := range client.Results[[]string](ctx, run) {
-			return answer.Value
+		for answer, err := range client.Results[[]string](ctx, run) {
+			if err == nil && answer.Err == nil {
+				return answer.Value
+			}
 		}
 	}
 	return nil

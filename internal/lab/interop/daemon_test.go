@@ -120,8 +120,8 @@ func TestReloadsLoseNothingAndEndRights(t *testing.T) {
 	if files, pillar := lab.Run("salt-run", "fileserver.file_list"), ct.Must(alice.Runner(t.Context(), job.Command{Fun: "fileserver.file_list"})); !strings.Contains(files, "moved.sls") || !strings.Contains(pillar.Value.String(), "moved.sls") {
 		t.Errorf("files after the reload: %s, %s", files, pillar.Value)
 	}
-	real := lab.NewMinion(saltlab.Latest, "real", nil)
-	if got := real.Run("salt-call", "pillar.get", "moved", "--out=txt"); !strings.Contains(got, "local: 1") {
+	python := lab.NewMinion(saltlab.Latest, "real", nil)
+	if got := python.Run("salt-call", "pillar.get", "moved", "--out=txt"); !strings.Contains(got, "local: 1") {
 		t.Errorf("the pillar after the reload: %s", got)
 	}
 
