@@ -13,9 +13,9 @@ test:
 	$(MAKE) -j2 lab unit
 	$(MAKE) -j3 interop lint cross
 
-# Installs Salt and nats-server into the user's cache folder.
+# Installs Salt and nats-server into the user's cache folder, and as root the missing packages of Debian.
 lab:
-	go run ./internal/lab/saltlab/install $(SALT) nats
+	go run ./internal/lab/saltlab/install $(SALT) nats servers
 
 $(LINT):
 	GOBIN=$(@D) nice go install -gcflags=all=-dwarf=false -ldflags=-w github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(LINT_VERSION)

@@ -2,7 +2,8 @@
 
 // Install puts the named Salt releases, or else the supported ones, into the
 // user's cache folder, and prints the folder with each one's programs.
-// The name "nats" stands for nats-server.
+// The name "nats" stands for nats-server, and "servers" for PostgreSQL, slapd and
+// the other packages of Debian, with the libraries by which the latest Salt reaches them.
 package main
 
 import (
@@ -20,8 +21,11 @@ func main() {
 	}
 	for _, release := range releases {
 		install := func(ctx context.Context) (string, error) { return saltlab.Install(ctx, release) }
-		if release == "nats" {
+		switch release {
+		case "nats":
 			install = saltlab.InstallNATS
+		case "servers":
+			install = func(ctx context.Context) (string, error) { return saltlab.InstallDrivers(ctx, saltlab.Latest) }
 		}
 		bin, err := install(context.Background())
 		if err != nil {
