@@ -36,7 +36,7 @@ var heavy = map[string][]string{
 	"github.com/jackc":      {"./master/store/postgres"},
 	"github.com/go-ldap":    {"./auth/eauth/ldap"},
 	"go.opentelemetry.io":   {"./tracing"},
-	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state"},
+	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state", "./auth/eauth/ldap"},
 	"./internal/lab":        nil,
 }
 
@@ -57,6 +57,9 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 
 		"./master/fileserver": nil, "./master/pillar": nil, "./master/store": nil,
 		"./master/store/storetest": slices.Concat(layers, services),
+		"./master/store/postgres":  slices.Concat(layers, []string{"./master"}),
+		"./auth/eauth/ldap":        slices.Concat(layers, []string{"./master"}), // a master's module, which nothing in auth imports
+		"./master/gitfs":           slices.Concat(layers, []string{"./master"}),
 		"./master/syndic":          slices.Concat(layers, services, []string{"./minion", "./client"}),
 		"./master/cluster":         slices.Concat(layers, []string{"./master"}),
 		"./master/admin":           slices.Concat(layers, []string{"./master", "./client"}),

@@ -52,7 +52,10 @@ func (m *Master) openStores() error {
 		cfg.Operators.Tokens = new(eauth.MemoryTokens)
 	}
 	if disk, ok := s.Jobs.(*store.DiskJobs); ok && s.EndTimes {
-		disk.EndTimes, m.endTime = true, disk.EndTime
+		disk.EndTimes = true
+	}
+	if timed, ok := s.Jobs.(interface{ EndTime(jid string) string }); ok && s.EndTimes {
+		m.endTime = timed.EndTime
 	}
 	m.intake = min(4*guard.ReturnsAtOnce(s.Jobs), 256)
 	g := guard.Guards{Host: m.host, Limit: cfg.Timeouts.Call}

@@ -8,12 +8,15 @@ import (
 	"os"
 	"runtime/debug"
 
+	"github.com/saltwire/saltwire/auth/eauth/ldap"
 	"github.com/saltwire/saltwire/daemon"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/admin"
 	"github.com/saltwire/saltwire/master/cluster"
+	"github.com/saltwire/saltwire/master/gitfs"
 	"github.com/saltwire/saltwire/master/plugins"
 	"github.com/saltwire/saltwire/master/reactor"
+	"github.com/saltwire/saltwire/master/store/postgres"
 	"github.com/saltwire/saltwire/tracing"
 )
 
@@ -24,7 +27,8 @@ func run(ctx context.Context, p *daemon.Process) error {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(25)
 	}
-	cfg, err := master.LoadConfig(p.Dir, p.Logger, tracing.Master(nil), admin.Module(), reactor.Module(), plugins.Module())
+	cfg, err := master.LoadConfig(p.Dir, p.Logger,
+		tracing.Master(nil), admin.Module(), reactor.Module(), gitfs.Module(), postgres.Module(), ldap.Module(), plugins.Module())
 	if err != nil {
 		return err
 	}

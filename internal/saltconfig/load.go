@@ -30,8 +30,8 @@ func ownOptions(role Role) []string {
 		return []string{"health_addr", "ignore", "salt_call"}
 	}
 	return []string{
-		"api_health_addr", "api_max_calls", "api_max_streams", "event_framing", "event_queue_bytes", "health_addr", "ignore", "layout",
-		"link_targets", "memory_bytes", "nats", "pillar_workers", "salt_python", "syndic_health_addr", "syndics",
+		"api_health_addr", "api_max_calls", "api_max_streams", "event_framing", "event_queue_bytes", "git_known_hosts", "health_addr", "ignore", "layout",
+		"ldap_ca_file", "link_targets", "memory_bytes", "nats", "pillar_workers", "salt_python", "syndic_health_addr", "syndics",
 	}
 }
 

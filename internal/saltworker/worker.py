@@ -129,6 +129,30 @@ def skip_counting_options():
         options.__bool__ = lambda self: "id" in self or len(self) > 0
 
 
+def git_entries(opts):
+    return [source["git"] for source in opts["ext_pillar"] or [] if isinstance(source, dict) and "git" in source]
+
+
+def use_checkouts(find):
+    """Has git_pillar read the master's checkouts, where it would fetch its own. See Checkout in package pillar."""
+    import salt.utils.gitfs
+
+    class Checkouts:
+        def __init__(self, opts, remotes=(), *args, **kwargs):
+            self.opts, self.remotes = opts, list(remotes or ())
+
+        def fetch_remotes(self):
+            pass
+
+        def checkout(self):
+            entry = [each if isinstance(each, list) else [each] for each in git_entries(self.opts)].index(self.remotes)
+            found = find(entry=entry, saltenv=self.opts.get("saltenv") or "", pillarenv=self.opts.get("pillarenv") or "")
+            self.pillar_dirs = {each["dir"]: each["env"] for each in found}
+            self.pillar_linked_dirs = [each["dir"] for each in found if each["mounted"]]
+
+    salt.utils.gitfs.GitPillar = Checkouts
+
+
 def reply(value):
     send(salt.payload.dumps(value, use_bin_type=True))
 

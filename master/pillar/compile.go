@@ -36,10 +36,8 @@ type compilation struct {
 }
 
 func (t *Tree) newCompilation(ctx context.Context, r Request, guests *guests) (*compilation, error) {
-	c := &compilation{Tree: t, ctx: ctx, request: r, guests: guests, only: cmp.Or(r.PillarEnv, t.pillarEnv)}
-	if r.PillarEnv == "" && t.pillarEnvFromSaltEnv {
-		c.only = r.SaltEnv
-	}
+	c := &compilation{Tree: t, ctx: ctx, request: r, guests: guests}
+	_, c.only = t.envsOf(r)
 	err := c.add("base", Root{})
 	for _, root := range t.roots {
 		if root.Env != saltenv.Any {
@@ -107,7 +105,18 @@ func (c *compilation) failMissing(name, env string) {
 	c.failf("Specified SLS '%s' in environment '%s' is not available on the salt master", name, env)
 }
 
-func (c *compilation) compile() (payload.Raw, error) {
+func (c *compilation) compile(git []payload.Raw) (payload.Raw, error) {
+	pillar, err := c.data(git)
+	if err != nil {
+		return nil, err
+	} else if len(c.errors) > 0 {
+		pillar.Set("_errors", py.Texts(c.errors))
+	}
+	return py.ToRaw(pillar), nil
+}
+
+// data returns the pillar without its errors.
+func (c *compilation) data(git []payload.Raw) (*py.Dict, error) {
 	entries, err := c.readTops()
 	if err != nil {
 		return nil, err
@@ -129,13 +138,17 @@ func (c *compilation) compile() (payload.Raw, error) {
 		pillar = own
 	}
 	c.merge(pillar, py.DictFromRaw(c.request.Override))
-	if err := c.decrypt(pillar); err != nil {
-		return nil, err
+	for _, entry := range git {
+		more, err := c.fromGit(entry)
+		if err != nil {
+			return nil, err
+		}
+		c.merge(pillar, more)
 	}
-	if len(c.errors) > 0 {
-		pillar.Set("_errors", py.Texts(c.errors))
+	if len(git) > 0 {
+		c.merge(pillar, py.DictFromRaw(c.request.Override))
 	}
-	return py.ToRaw(pillar), nil
+	return pillar, c.decrypt(pillar)
 }
 
 // merge leaves into sharing nothing with from. So it can be changed in place, where Salt copies it for each file.

@@ -56,6 +56,7 @@ type settings struct {
 	envOrder           []string
 	strategy           string
 	ignore             ignoreRules
+	gitEntries         int
 
 	joinLists, includesWin, pillarEnvFromSaltEnv, showCauses bool
 	// saltOnly names an option that only Salt's compiler honours, if one is set.
@@ -79,7 +80,10 @@ func readSettings(options payload.Raw) settings {
 	if s.encrypted, ok = readDecryption(options); !ok {
 		s.saltOnly = "decrypt_pillar"
 	}
-	for name := range strings.FieldsSeq("ext_pillar ext_pillar_first pillar_opts pillar") {
+	if s.gitEntries, ok = readGitEntries(options); !ok {
+		s.saltOnly = "ext_pillar"
+	}
+	for name := range strings.FieldsSeq("ext_pillar_first pillar_opts pillar") {
 		if on(name) {
 			s.saltOnly = name
 		}

@@ -7,7 +7,7 @@
 // [Tree.AddExternal] adds data from elsewhere.
 //
 // When a minion's pillar needs anything that a Tree cannot do exactly, such as
-// salt["cmd.run"] or the option ext_pillar, Salt's own compiler makes all of it.
+// salt["cmd.run"] or an ext_pillar other than git, Salt's own compiler makes all of it.
 // That needs Salt on the master's host. It runs in a few worker processes that
 // load Salt once, and fork for each request, so nothing of one minion reaches
 // the next. [Tree.Stats] says how often that happens, and why.

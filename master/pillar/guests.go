@@ -29,6 +29,7 @@ type External func(ctx context.Context, r Request, pillar payload.Raw) (any, err
 type guests struct {
 	functions map[string]inLane[Function]
 	externals []inLane[External]
+	git       []inLane[Checkouts]
 }
 
 // maxGuestCalls bounds the calls of one function or external that have not returned.

@@ -69,7 +69,7 @@ func (p *pool) retire() {
 // unused reports whether all requests from before the pool was retired have run out of time.
 func (p *pool) unused() bool { return time.Since(*p.retired.Load()) > 4*p.timeout }
 
-func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.Raw, error) {
+func (p *pool) compile(ctx context.Context, r Request, guests *guests, git []payload.Raw) (payload.Raw, error) {
 	waiting, cancel := context.WithTimeoutCause(ctx, p.timeout, fmt.Errorf("no worker was free for %v", p.timeout))
 	defer cancel()
 	leave, err := p.places.enter(waiting, r.Minion)
@@ -77,7 +77,7 @@ func (p *pool) compile(ctx context.Context, r Request, guests *guests) (payload.
 		return nil, context.Cause(waiting)
 	}
 	request := new(payload.Builder).Text("id", r.Minion).Raw("grains", r.Grains).Text("saltenv", r.SaltEnv).
-		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).
+		Text("pillarenv", r.PillarEnv).Raw("override", r.Override).Raw("extra", r.Extra).Raw("git", payload.List(git...)).
 		Raw("functions", payload.Texts(slices.Collect(maps.Keys(guests.functions)))).Build()
 	var reply payload.Raw
 	var guestErr error // the first

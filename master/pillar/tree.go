@@ -16,7 +16,9 @@ import (
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/match"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/py"
+	"github.com/saltwire/saltwire/internal/recent"
 	"github.com/saltwire/saltwire/internal/saltenv"
 	"github.com/saltwire/saltwire/internal/sls"
 	"github.com/saltwire/saltwire/payload"
@@ -24,6 +26,7 @@ import (
 
 // Tree is a Source that compiles pillar_roots as Salt does.
 type Tree struct {
+	gitDoor
 	settings
 	roots    []Root
 	timeout  time.Duration
@@ -41,6 +44,8 @@ type Tree struct {
 	// successor has the roots and options since the last call of Replace, and earlier those before.
 	successor atomic.Pointer[Tree]
 	earlier   []*Tree
+	// checkouts has the trees of [Tree.treeOf].
+	checkouts recent.Map[string, *Tree]
 }
 
 // NewTree checks the configuration. It reads no file and starts no process.
@@ -58,6 +63,10 @@ func NewTree(config Config) (*Tree, error) {
 	t.files.renderer, t.salt = t.renderer, newPool(config, t.timeout, options, t.log)
 	t.host.Life, t.host.Log = t.salt.life, t.log
 	t.guests.Store(new(guests))
+	t.checkouts.Size = 16
+	t.gitDoor = private.Hide(func(ctx context.Context, entry int, saltEnv, pillarEnv string) (payload.Raw, error) {
+		return t.guests.Load().checkouts(ctx, entry, saltEnv, pillarEnv)
+	})
 	return t, nil
 }
 
@@ -91,11 +100,15 @@ func (t *Tree) Replace(next *Tree) {
 func (t *Tree) Pillar(ctx context.Context, r Request) (payload.Raw, error) {
 	r, guests := r.Normal(), t.guests.Load()
 	current := cmp.Or(t.successor.Load(), t)
-	pillar, err := current.inGo(ctx, r, guests)
+	var pillar payload.Raw
+	git, err := current.checkoutsFor(ctx, r, guests)
+	if err == nil {
+		pillar, err = current.inGo(ctx, r, guests, git)
+	}
 	var reason error
 	if sls.Unsupported(err) {
 		reason = err
-		pillar, err = current.bySalt(ctx, r, guests, reason)
+		pillar, err = current.bySalt(ctx, r, guests, git, reason)
 	}
 	if err == nil && len(guests.externals) > 0 {
 		pillar, err = t.extend(ctx, r, guests.externals, pillar)
@@ -112,7 +125,7 @@ type tookLonger time.Duration
 
 func (d tookLonger) Error() string { return "it took longer than " + time.Duration(d).String() }
 
-func (t *Tree) inGo(ctx context.Context, r Request, guests *guests) (pillar payload.Raw, err error) {
+func (t *Tree) inGo(ctx context.Context, r Request, guests *guests, git []payload.Raw) (pillar payload.Raw, err error) {
 	ctx, cancel := t.limit(ctx)
 	defer cancel()
 	c, err := t.newCompilation(ctx, r, guests)
@@ -120,8 +133,10 @@ func (t *Tree) inGo(ctx context.Context, r Request, guests *guests) (pillar payl
 		return nil, classify(err)
 	} else if t.saltOnly != "" {
 		return nil, py.Decline("the option %s", t.saltOnly)
+	} else if len(git) < t.gitEntries {
+		return nil, py.Decline("the option ext_pillar")
 	}
-	if failure := py.Try(func() { pillar, err = c.compile() }); failure != nil {
+	if failure := py.Try(func() { pillar, err = c.compile(git) }); failure != nil {
 		return nil, permanent(failure) // the data as a whole is too large, or is not data
 	} else if err != nil {
 		return nil, classify(err)
@@ -132,7 +147,7 @@ func (t *Tree) inGo(ctx context.Context, r Request, guests *guests) (pillar payl
 	return pillar, nil
 }
 
-func (t *Tree) bySalt(ctx context.Context, r Request, guests *guests, reason error) (payload.Raw, error) {
+func (t *Tree) bySalt(ctx context.Context, r Request, guests *guests, git []payload.Raw, reason error) (payload.Raw, error) {
 	if slices.ContainsFunc(t.roots, func(root Root) bool { return root.FS != nil }) {
 		return nil, permanent(fmt.Errorf("%s in Go, and Salt's compiler cannot read a root that is an fs.FS", reason.Error()))
 	}
@@ -142,7 +157,7 @@ func (t *Tree) bySalt(ctx context.Context, r Request, guests *guests, reason err
 			return nil, permanent(err)
 		}
 	}
-	pillar, err := t.salt.compile(ctx, r, guests)
+	pillar, err := t.salt.compile(ctx, r, guests, git)
 	if err != nil {
 		return nil, fmt.Errorf("%s in Go, so the pillar needs Salt's compiler: %w", reason.Error(), err)
 	}

@@ -76,6 +76,10 @@ def function_of_master(name):
 
 
 def compile_pillar(opts, request, errors):
+    if request["git"]:
+        added = range(len(git_entries(opts)), len(request["git"]))
+        opts["ext_pillar"] = [*(opts["ext_pillar"] or []), *({"git": [entry]} for entry in added)]
+        use_checkouts(lambda entry, **_: request["git"][entry])
     compiler = salt.pillar.Pillar(
         opts,
         request["grains"],

@@ -14,6 +14,7 @@ import (
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/internal/guest"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/reply"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -90,6 +91,9 @@ func (c *callbacks) answer(ctx context.Context, text []byte) (payload.Raw, error
 		Cmd, Fun, JID, User, Text string
 		Arg                       []payload.Raw
 		Kwarg                     payload.Raw
+		Entry                     int
+		SaltEnv                   payload.Raw `json:"saltenv"`
+		PillarEnv                 payload.Raw `json:"pillarenv"`
 	}
 	if err == nil {
 		err = question.Decode(&q)
@@ -101,6 +105,14 @@ func (c *callbacks) answer(ctx context.Context, text []byte) (payload.Raw, error
 	case "log":
 		c.log.ErrorContext(ctx, "Salt reports an error", "error", q.Text)
 		return nil, nil
+	case "checkouts":
+		find, served := private.Find[func(context.Context, int, string, string) (payload.Raw, error)](c.master.Config().Pillar)
+		if !served {
+			return nil, errors.New("the master's pillar does not come from git")
+		}
+		saltEnv, _ := q.SaltEnv.Text()
+		pillarEnv, _ := q.PillarEnv.Text()
+		return find(ctx, q.Entry, saltEnv, pillarEnv)
 	case "runners":
 		names, _ := c.master.Functions()
 		return payload.Texts(names), nil

@@ -92,6 +92,8 @@ def warm_up(opts):
     if master_socket:
         use_the_masters_files()
         use_the_masters_runners()
+        if git_entries(opts):
+            use_checkouts(functools.partial(ask, cmd="checkouts"))
     for module in "salt.client salt.state salt.pillar salt.utils.minions salt.utils.master".split():
         importlib.import_module(module)
 
