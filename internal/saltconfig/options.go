@@ -112,7 +112,8 @@ func daemonOptions() []Option {
 		harmless("it tunes Salt's own processes", "verify_env *_niceness ipc_write_buffer"),
 		harmless("it tunes how Python modules are loaded", "cython_enable enable_zip_modules optimization_order lazy_loader_strict_matching virtual_timer"),
 		harmless("it tunes an engine, or the threads of Salt's own reactor", "thorium* reactor_*"),
-		harmless("it belongs to a file server or to git_pillar, which are refused", "gitfs_* git_pillar_* hgfs_* svnfs_* minionfs_* s3fs_* azurefs_*"),
+		harmless("only the module gitfs reads it; without that, fileserver_backend or ext_pillar is refused", "gitfs_* git_pillar_*"),
+		harmless("it belongs to a file server that is refused", "hgfs_* svnfs_* minionfs_* s3fs_* azurefs_*"),
 		harmless("only Salt's own commands and modules read it", `winrepo_* http_* outputter_dirs extmod_whitelist extmod_blacklist clean_dynamic_modules
 			features test salt_cp_chunk_size event_match_type state_max_parallel state_output* state_verbose state_compress_ids`),
 		harmless("it belongs to salt-ssh, salt-proxy, salt-cloud or salt-api, which read the file themselves", `ssh_* roster proxy proxy_* no_proxy metaproxy

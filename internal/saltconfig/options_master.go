@@ -23,9 +23,9 @@ func masterOptions() []Option {
 			decrypt_pillar decrypt_pillar_default decrypt_pillar_delimiter decrypt_pillar_renderers renderer_whitelist renderer_blacklist
 			gpg_cache gpg_cache_backend gpg_cache_ttl gpg_decrypt_must_succeed extension_modules module_dirs utils_dirs`),
 
-		refusedIf(otherThan("roots"), "files are served from file_roots only", "fileserver_backend"),
+		refusedIf(otherThan("roots"), "gitfs needs the module gitfs, and there are no other file servers but roots", "fileserver_backend"),
 		refused("no events are fired when files change", "fileserver_events"),
-		refusedIf(hasGitPillar, "git_pillar needs a process that fetches its repositories", "ext_pillar"),
+		refusedIf(hasGitPillar, "git_pillar needs the module gitfs", "ext_pillar"),
 		refusedIf(otherThan("libvirt", "virtkey"), "a minion cannot ask for an external pillar", "on_demand_ext_pillar"),
 		refused("it needs the module plugins", "master_tops"),
 		refusedIf(otherThan("local_cache"), "it needs the module postgres or plugins", "master_job_cache"),

@@ -9,7 +9,6 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/recent"
 	"github.com/saltwire/saltwire/job"
@@ -102,7 +101,7 @@ func (c *causes) of(ctx context.Context, e event.Event) ([]string, error) {
 	if errors.Is(err, job.ErrNotFound) {
 		return nil, nil
 	} else if err == nil {
-		chain = message.OptionsOf(stored).Other.Get(chainOption).Strings()
+		chain = stored.Raw.Get("kwargs").Get(chainOption).Strings()
 		c.note(jid, chain)
 	}
 	return chain, err

@@ -22,10 +22,10 @@ import (
 )
 
 // tryJoin runs a member in this process.
-func tryJoin(t *testing.T, lab *saltlab.Master) (*ourMaster, error) {
+func tryJoin(t *testing.T, lab *saltlab.Master, modules ...master.Module) (*ourMaster, error) {
 	t.Helper()
 	_, logger := newLogBook(t)
-	cfg, cfgErr := master.LoadConfig(lab.Dir, logger)
+	cfg, cfgErr := master.LoadConfig(lab.Dir, logger, modules...)
 	shared, sharedErr := cluster.LoadConfig(lab.Dir)
 	if err := errors.Join(cfgErr, sharedErr); err != nil {
 		t.Fatal(err)
@@ -40,9 +40,9 @@ func tryJoin(t *testing.T, lab *saltlab.Master) (*ourMaster, error) {
 	return serveMaster(t, lab, func(c *master.Config) { *c = cfg }), nil
 }
 
-func join(t *testing.T, lab *saltlab.Master) *ourMaster {
+func join(t *testing.T, lab *saltlab.Master, modules ...master.Module) *ourMaster {
 	t.Helper()
-	m, err := tryJoin(t, lab)
+	m, err := tryJoin(t, lab, modules...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -29,10 +29,12 @@ type site struct {
 	lab    *saltlab.Master
 	minion *saltlab.Node
 	client *client.Client
+	git    saltlab.Repository
+	db     *saltlab.Postgres
 	seen   map[string]string
 }
 
-// newSite writes the files, in which $DIR stands for the master's folder.
+// newSite writes the files, in which $DIR stands for the master's folder, and $GIT for its folder git.
 func newSite(t *testing.T, release string) *saltlab.Master {
 	rest := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if w.Header().Set("Content-Type", "application/json"); r.FormValue("password") != "sesame" {
@@ -44,7 +46,7 @@ func newSite(t *testing.T, release string) *saltlab.Master {
 	lab, files := saltlab.NewMaster(t, release, saltlab.Options{"worker_threads": 3}), map[string]string{}
 	check(t, fs.WalkDir(os.DirFS("testdata/site"), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
-			files[name] = strings.NewReplacer("$DIR", lab.Dir, "$REST", rest.URL).Replace(readFile(t, "testdata/site", name))
+			files[name] = strings.NewReplacer("$DIR", lab.Dir, "$GIT", lab.Dir+"/git", "$REST", rest.URL).Replace(readFile(t, "testdata/site", name))
 		}
 		return err
 	}))
@@ -55,6 +57,11 @@ func newSite(t *testing.T, release string) *saltlab.Master {
 
 func startSite(t *testing.T, program string) *site {
 	s := &site{T: t, lab: newSite(t, saltlab.Latest), seen: map[string]string{}}
+	s.git, s.db = saltlab.InitRepository(t, s.lab.Dir+"/git"), saltlab.StartPostgres(t)
+	s.git.Commit("master", nil)
+	s.lab.Configure(s.db.NewDatabase(t, saltlab.Latest, "salt"))
+	s.lab.Configure(ldapOptions(startDirectory(t), nil))
+	s.lab.Configure(saltlab.WrapPAM(t, saltlab.Latest, map[string]string{"lab-pia": "sesame"}))
 	s.lab.Program = program
 	s.lab.Start()
 	s.minion = s.lab.NewMinion(saltlab.Latest, "web1", nil)
@@ -172,7 +179,9 @@ func (s *site) functions() {
 	s.see("a failed orchestration", payload.List(states(value), payload.Bool(err != nil)), nil)
 	value, err = s.run(nil, "jobs.last_run", map[string]any{"function": "state.sls"})
 	for _, entry := range value.Fields() {
-		s.see("an end time", payload.AppendInt(nil, int64(entry.Get("EndTime").Len())), err)
+		if s.see("the last run", entry.Get("Result").Get("web1").Get("success"), err); s.lab.Program != "" && entry.Get("EndTime").Len() != 28 {
+			s.Errorf("no end time, which Salt keeps only on disk, in %s", entry)
+		}
 	}
 	for fun, kwargs := range map[string]map[string]any{"notes.double": {"n": 4}, "config.values": nil} {
 		r, err := s.client.Wheel(s.Context(), job.Command{Fun: fun, Kwargs: kwargs})
@@ -188,22 +197,54 @@ func (s *site) functions() {
 }
 
 func (s *site) logins() {
+	var mu sync.Mutex
+	see := func(what string, value payload.Raw, err error) { mu.Lock(); defer mu.Unlock(); s.see(what, value, err) }
+	var all sync.WaitGroup
+	defer all.Wait()
 	for _, who := range []job.Credentials{
 		{Eauth: "crew", User: "ann", Password: "sesame"}, {Eauth: "crew", User: "ann", Password: "guess"}, {Eauth: "crew", User: "bob", Password: "sesame"},
+		{Eauth: "ldap", User: "lena", Password: "sesame"}, {Eauth: "ldap", User: "lena", Password: "guess"}, {Eauth: "ldap", User: "lars", Password: "sesame"},
+		{Eauth: "pam", User: "lab-pia", Password: "sesame"}, {Eauth: "pam", User: "lab-pia", Password: "guess"},
 		{Eauth: "rest", User: "rita", Password: "sesame"}, {Eauth: "rest", User: "rita", Password: "guess"},
 	} {
 		name := fmt.Sprint(who.User, " with ", who.Password, ": ")
-		for _, fun := range []string{"test.echo", "test.arg_repr"} {
-			if who.Eauth == "rest" { // beside that login, Salt gives the tokens of all others no rights
-				value, err := s.call(&who, fun, "x")
-				s.see(name+fun, payload.Bool(value != nil), err)
+		all.Go(func() { // side by side, as a wrong password takes a second
+			for _, fun := range []string{"test.echo", "test.arg_repr"} {
+				if who.Eauth == "rest" { // beside that login, Salt gives the tokens of all others no rights
+					value, err := s.call(&who, fun, "x")
+					see(name+fun, payload.Bool(value != nil), err)
+				}
 			}
-		}
-		for _, fun := range []string{"notes.who", "notes.add"} {
-			value, err := s.run(&who, fun, nil)
-			s.see(name+fun, value, err)
-		}
+			for _, fun := range []string{"notes.who", "notes.add"} {
+				value, err := s.run(&who, fun, nil)
+				see(name+fun, value, err)
+			}
+		})
 	}
+}
+
+// push changes a file and the pillar in git, and notes what the minion then gets.
+func (s *site) push() {
+	s.git.Commit("master", map[string]string{"states/motd": "new", "pillar/app.sls": "app: {version: 2}"})
+	value, err := s.run(nil, "fileserver.update", nil)
+	s.see("fileserver.update", value, err)
+	value, err = s.run(nil, "git_pillar.update", nil)
+	s.see("git_pillar.update", payload.Bool(value.Get("master "+s.git.URL()) != nil), err)
+	saltlab.Await(s, "the push to show", func() bool { // Salt skips an update while its timed one runs
+		file, _ := s.call(nil, "cp.get_file_str", "salt://motd")
+		value, err = s.call(nil, "pillar.items")
+		return file.String() == `"new"` && value.Get("app").Get("version").String() == "2"
+	})
+	s.see("the pillar after a push", value, err)
+}
+
+// tables notes what a dashboard would read, and what Salt's own command does.
+func (s *site) tables() {
+	const ofReactions = "fun IN ('test.arg_clean', 'test.echo') AND jid <= (SELECT max(jid) FROM salt_returns WHERE fun = 'test.arg_clean')"
+	s.seen["salt_returns"] = s.db.SQL(s, "salt", `SELECT fun, id, success, return, full_ret->'fun_args', full_ret->'retcode' FROM salt_returns WHERE `+ofReactions+` ORDER BY return::text;
+		SELECT DISTINCT fun, id, success, return->'return' FROM salt_returns WHERE fun = 'runner.fileserver.envs'`)
+	s.seen["salt_events"] = s.db.SQL(s, "salt", "SELECT tag, master_id, data->'id', data->'data'->'who' FROM salt_events ORDER BY id")
+	s.seen["salt-run"] = s.lab.Run("salt-run", "jobs.lookup_jid", s.db.SQL(s, "salt", "SELECT max(jid) FROM salt_returns WHERE fun = 'test.arg_clean'"))
 }
 
 func (s *site) pepper(gateway string) {
@@ -233,6 +274,8 @@ func (s *site) observe(gateways ...string) map[string]string {
 	for _, gateway := range gateways {
 		s.pepper(gateway)
 	}
+	s.push()
+	s.tables()
 	s.awaitNote("started", "started")
 	s.awaitNote("scheduled", "scheduled")
 	s.seen["event_return"] = s.awaitNote("events", "site/python")
@@ -258,7 +301,10 @@ func TestASiteWorksAsUnderSaltsMaster(t *testing.T) {
 			t.Errorf("%s:\nours %.1500s\nSalt %.1500s", what, ours[what], salts[what])
 		}
 	}
-	if failed := strings.Count(fmt.Sprint(salts), ":fails"); len(salts) < 35 || failed > 10 {
+	if salts["lab-pia with sesame: notes.who"] != `"lab-pia"` || salts["lena with sesame: notes.who"] != `"lena"` {
+		t.Error("a login by PAM or LDAP does not work under Salt")
+	}
+	if failed := strings.Count(fmt.Sprint(salts), ":fails"); len(salts) < 50 || failed > 19 {
 		t.Errorf("of %d results, %d are failures: %q", len(salts), failed, salts)
 	}
 }

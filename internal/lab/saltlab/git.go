@@ -8,16 +8,22 @@ import (
 	"strings"
 )
 
-// Repository is a git repository in a temporary folder, made by the real git.
+// Repository is a git repository, made by the real git.
 type Repository struct {
 	Dir string
 	t   TB
 }
 
-// NewRepository makes one without commits.
+// NewRepository makes one without commits, in a temporary folder.
 func NewRepository(t TB) Repository {
 	t.Helper()
-	r := Repository{TempDir(t), t}
+	return InitRepository(t, TempDir(t))
+}
+
+// InitRepository makes a repository of a folder.
+func InitRepository(t TB, dir string) Repository {
+	t.Helper()
+	r := Repository{dir, t}
 	r.Git("init", "-q", "-b", "master")
 	return r
 }

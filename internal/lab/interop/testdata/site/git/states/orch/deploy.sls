@@ -8,3 +8,10 @@ sum:
     - a: {{ pillar.get('a', 0) }}
     - b: 1
     - require: [salt: states]
+fetch:
+  salt.runner:
+    - name: fileserver.update
+version:
+  salt.runner:
+    - name: notes.add
+    - a: {{ pillar.app.version }}

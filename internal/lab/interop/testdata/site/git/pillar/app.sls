@@ -1,0 +1,1 @@
+app: {kernel: {{ grains['kernel'] }}, version: 1}
