@@ -3,6 +3,7 @@ package minion
 import (
 	"context"
 	"errors"
+	"path/filepath"
 	"time"
 
 	"github.com/saltwire/saltwire/internal/guest"
@@ -43,10 +44,10 @@ func (m *Minion) assemble() error {
 	m.onReturn, m.onRetry = guest.Hook{Host: host, Width: guest.Many}, guest.Hook{Host: host, Width: guest.Many}
 	cfg.Transport.Dial, cfg.Retry = sending.Dialer(cfg.Transport.Dial, 256*len(cfg.Masters)), sending.Policy(cfg.Retry, &m.onRetry)
 
-	p := &builtin.Parts{ID: cfg.ID, Host: host, Nodegroups: cfg.file.nodegroups}
+	p := &builtin.Parts{ID: cfg.ID, Host: host, Nodegroups: cfg.file.nodegroups, Options: cfg.file.options}
 	m.parts, m.partsDoor = p, private.Hide(p)
 	p.Grains = &grains.Store{
-		ID: cfg.ID, Masters: cfg.Masters, NoCore: cfg.GrainSources.NoCore, File: cfg.GrainSources.File, Supply: cfg.GrainSources.Func,
+		ID: cfg.ID, Masters: cfg.Masters, NoCore: cfg.GrainSources.NoCore, File: cfg.GrainSources.File, Supply: cfg.GrainSources.Func, More: cfg.GrainSources.Host,
 		Fixed: cfg.Grains, Lane: host.Lane("a source of grains", 8, time.Minute),
 	}
 	if err := p.Grains.Read(context.Background()); err != nil {
@@ -66,10 +67,17 @@ func (m *Minion) assemble() error {
 		Masters: p.Masters, Grains: p.Grains, Retry: cfg.Retry, Host: host,
 	})
 	p.Grains.Report = p.Pillars.Report
-	p.Functions = &function.Registry{HostAccess: cfg.HostAccess, Fallback: inward(cfg.Fallback), Permit: p.Pillars.CheckBlackout, Log: host.Log}
+	p.Functions = &function.Registry{HostAccess: cfg.HostAccess, Disabled: cfg.Disabled, Fallback: inward(cfg.Fallback), Permit: p.Pillars.CheckBlackout, Log: host.Log}
 	p.Functions.Handler = inward(wrap(outward(p.Functions.Dispatch), cfg.Middleware))
 	p.Jobs = &jobs.Table{Max: cfg.Jobs.Max, QueueBytes: cfg.Jobs.QueueBytes, Remember: cfg.Jobs.Remember, Host: host}
 	p.Outbox = &outbox.Outbox{Limit: cfg.Jobs.HeldBytes, Masters: p.Masters, Host: host, Sending: sending.Life, OnReturn: m.returned}
+	if cfg.CacheDir != "" && !cfg.Jobs.MemoryOnly {
+		jids, err := p.Outbox.Open(filepath.Join(cfg.CacheDir, "saltwire", "outbox", cfg.ID))
+		if err != nil {
+			return err
+		}
+		p.Jobs.Restore(jids)
+	}
 	p.Files = &files.Client{Masters: p.Masters, SaltEnv: cfg.SaltEnv, CacheDir: cfg.CacheDir}
 	p.Mine = &mine.Mine{ID: cfg.ID, Configured: cfg.Mine.Functions, Masters: p.Masters, Pillars: p.Pillars, Functions: p.Functions, Host: host}
 	p.Commands = &command.Runner{Pillars: p.Pillars, AlwaysShell: cfg.file.alwaysShell}

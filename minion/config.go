@@ -34,8 +34,8 @@ type Config struct {
 
 	// Dir holds the folders pki and cache, which are the defaults of the next two.
 	Dir string
-	// PKIDir keeps the minion's key and its master's. CacheDir keeps the files of cp.cache_file,
-	// and the pillar's restrictions, so that a restart with a broken pillar lifts none.
+	// PKIDir keeps the minion's key and its master's. CacheDir keeps the files of cp.cache_file, what
+	// waits for a master, and the pillar's restrictions, so that a restart with a broken pillar lifts none.
 	PKIDir, CacheDir string
 	// Key is the minion's key. The default is minion.pem in PKIDir, which is made if missing.
 	Key *crypt.PrivateKey
@@ -73,6 +73,10 @@ type Config struct {
 	// HostAccess adds the functions that give a master the run of the host: cmd.run,
 	// cmd.run_all, cp.get_file and cp.push.
 	HostAccess bool
+	// Disabled names the modules, such as "cmd", whose functions the minion lacks whoever supplies them (Salt's disable_modules).
+	Disabled []string
+	// Startup, if set, runs once when the minion has first connected, and its return goes to that master (Salt's startup_states).
+	Startup job.Call
 	// Fallback gets the calls of functions that the minion lacks, such as [SaltCall].
 	Fallback Handler
 	// Middleware wraps every call of a function, the first outermost. The context has the job, for [JobOf], and its
@@ -92,6 +96,7 @@ type Config struct {
 // fileOptions are those of Salt's file that only tune the built-in functions and targets.
 type fileOptions struct {
 	pillar     pillar.Options
+	options    payload.Raw // all of them, for config.get
 	nodegroups target.Nodegroups
 	// alwaysShell is cmd_safe: false.
 	alwaysShell bool
@@ -117,6 +122,9 @@ type Security struct {
 type GrainSources struct {
 	// NoCore leaves out the facts about the host that [CoreGrains] finds.
 	NoCore bool
+	// Host are the sources with which modules add to those facts, and which NoCore leaves out too.
+	// A nil value says that a grain was looked for, and that the host has none.
+	Host []func(context.Context) (map[string]any, error)
 	// File is a YAML map, like /etc/salt/grains. It may be missing. grains.setval writes to it.
 	File string
 	// Func supplies grains of your own, within a minute. After an error or a panic the last ones stay.
@@ -150,8 +158,11 @@ type Jobs struct {
 	// QueueBytes bounds the jobs that wait; one more gets a failed return. The default is 32 MiB.
 	QueueBytes int
 	// HeldBytes bounds the returns that wait for a master that does not answer. One
-	// more is replaced by a failed return that says so. The default is 64 MiB.
+	// more is replaced by a failed return that says so. Posted events may take half as much again. The default is 64 MiB.
 	HeldBytes int
+	// MemoryOnly keeps held returns and events off the disk. By default those that have waited for half a second
+	// are written to CacheDir, if there is one, and are sent after a restart.
+	MemoryOnly bool
 	// Remember is how many of the latest jids are not run again. The default is 1,024.
 	Remember int
 	// Ordered makes a job of several functions return a list of their results, not a map by name (Salt's multifunc_ordered).

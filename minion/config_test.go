@@ -1,6 +1,7 @@
 package minion_test
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -8,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/relay"
+	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
 )
 
@@ -86,5 +89,35 @@ func TestOptionsOfTheFileReachTargetsAndFunctions(t *testing.T) {
 		})
 		r.expect(s.result(time.Second, s.start("N@mine", "cmd.run ax nowhere")).Value, `"ERROR: The shell command...`)
 		s.script("grains.has_value saltwire_unsupported => 0 false")
+	})
+}
+
+func TestDisabledModulesAreGoneWhoeverSuppliesThem(t *testing.T) {
+	loaded := must(load(t, "master: a\ndisable_modules: [cmdmod, pkg]"))
+	onZeroMQ(t, func(r *rig) {
+		a, _ := r.master("a"), r.minion(func(cfg *minion.Config) {
+			cfg.Disabled, cfg.HostAccess = loaded.Disabled, true
+			cfg.Fallback = func(context.Context, job.Call) (any, error) { return "fallback", nil }
+		})
+		a.script(`cmd.run true => 1 "'cmd.run' is not available."
+			pkg.install => 1 "'pkg.install' is not available."
+			sys.list_functions cmd => 0 []
+			user.add => 0 "fallback"`)
+	})
+}
+
+func TestStartupStatesRunOnceAndNeedSomethingToRunThem(t *testing.T) {
+	const text = "master: a\nstartup_states: sls\nsls_list: [a, b]"
+	if _, err := load(t, text); err == nil || !strings.Contains(err.Error(), "startup_states:") {
+		t.Errorf("without states: %v", err)
+	}
+	loaded := must(load(t, text, claiming("startup_states")))
+	onZeroMQ(t, func(r *rig) {
+		s, _ := r.scriptedMaster(), r.minion(func(cfg *minion.Config) {
+			cfg.Startup, cfg.Fallback = loaded.Startup, func(_ context.Context, call job.Call) (any, error) { return fmt.Sprint(call), nil }
+		})
+		r.each("a", (*relay.Link).Cut)
+		time.Sleep(time.Minute)
+		r.expect([]any{s.result(time.Second, "req").Value, len(s.asked("_return"))}, `["{state.sls [[\"a\",\"b\"]]}" 1]`)
 	})
 }

@@ -24,6 +24,10 @@ func (m *Minion) connect(ctx context.Context, client *channel.Client) error {
 		return err
 	}
 	m.parts.Masters.Up(l)
+	m.parts.Pillars.Notify()
+	if m.cfg.Startup.Fun != "" {
+		m.startup.Do(func() { m.runStartupStates(l) })
+	}
 	repeat := func(name string, first, interval time.Duration, f func(context.Context) error) {
 		if interval <= 0 {
 			return

@@ -5,6 +5,7 @@ import (
 	"io"
 	"io/fs"
 
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/minion/internal/grains"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -21,6 +22,18 @@ func CoreGrains(ctx context.Context) map[string]any { return grains.Core(ctx) }
 // has the key _errors, never replaces a whole one. Each master has its own: in a function
 // it is that of the job's master, elsewhere of the last to connect.
 func (m *Minion) Pillar(ctx context.Context) payload.Raw { return m.parts.Pillars.Get(ctx) }
+
+// PillarChanged returns a channel that is closed when [Minion.Pillar] may next give another result. Take it before you read the pillar.
+func (m *Minion) PillarChanged() <-chan struct{} { return m.parts.Pillars.Changed() }
+
+// Bus returns the minion's own event bus, on which its modules and the programs of its host talk. Nothing on it
+// goes to a master by itself. Package minion/bus puts it on Salt's sockets.
+func (m *Minion) Bus() *event.Bus {
+	if m.bus.Load() == nil {
+		m.bus.CompareAndSwap(nil, event.NewBus(event.BusConfig{}))
+	}
+	return m.bus.Load()
+}
 
 // Refresh reads the grains again, reports them to each connected master, and loads its pillar.
 // After an error the last pillar stays in use. If a master did not answer, the minion goes on asking it.

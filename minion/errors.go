@@ -30,5 +30,6 @@ var (
 	// ErrRefused means that the return is too large for the master or the transport, or that the master cannot read it.
 	ErrRefused = uplink.ErrRefused
 	// ErrOverflow means that [Jobs.HeldBytes] of returns were waiting for the master already.
+	// [Minion.Post] gives it for a full queue of events.
 	ErrOverflow = outbox.ErrOverflow
 )

@@ -100,8 +100,8 @@ func wrap(h Handler, middleware []func(Handler) Handler) Handler {
 	for _, layer := range slices.Backward(middleware) {
 		next := h
 		h = layer(func(ctx context.Context, call job.Call) (any, error) {
-			if place := function.ScopeOf(ctx).Trace; place != nil {
-				place.Store(new(message.TraceOf(ctx)))
+			if s := function.ScopeOf(ctx); s.OfJob() {
+				s.Notes.Trace.Store(new(message.TraceOf(ctx)))
 			}
 			return next(ctx, call)
 		})

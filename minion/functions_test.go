@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth/eauth"
@@ -83,7 +84,7 @@ func TestCallsEndInSaltsWords(t *testing.T) {
 			cp.push /etc/hostname => 1 "'cp.push' is not available."
 			cp.get_file salt://a relative => 1 {"cp.get_file_str":"Returns the content of a file of the master.","cp.get_file":"'cp.get_file' is not available."}
 			sys.doc app => 0 {"app.deploy":"Deploys."}
-			sys.list_modules a* c* => 0 ["app","cp"]
+			sys.list_modules a* c* => 0 ["app","config","cp"]
 			sys.argspec app.deploy => 0 {"app.deploy":{"args":["name","port","dry_run"],"defaults":[80,false],"varargs":null,"kwargs":null,...
 			test.sleep "2" => 0 true`)
 		sudo := a.publish(job.Request{Fun: "test.ping", Options: payload.Map{{Key: "module_executors", Value: []string{"sudo"}}}})
@@ -232,5 +233,29 @@ func TestEventsMineAndPeers(t *testing.T) {
 		r.expect([]any{results.Values, results.Silent}, `[map[m:"12"] [gone]]`)
 		_, err := m.Publish(ctx, target.Glob("*"), job.Call{Fun: "test.ping"}, 0)
 		r.expect(errors.Is(err, job.ErrDenied), "true")
+	})
+}
+
+func TestOnlyTheFallbackHasSomethingToSync(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		a, m := r.master("a"), r.minion()
+		a.script("saltutil.sync_modules => 0 []\nsaltutil.sync_all => 0 {\"clouds\":[],...")
+		m.stop()
+		r.minion(func(cfg *minion.Config) {
+			cfg.ID, cfg.Fallback = "n", func(_ context.Context, call job.Call) (any, error) { return call.Args, nil }
+		})
+		got := a.result(time.Second, a.publish(job.Request{Target: target.List("n"), Fun: "saltutil.sync_all", Args: []any{"dev"}}))
+		r.expect(got.Value, `[{"saltenv":"dev","refresh":false,...`)
+	})
+}
+
+func TestConcurrentAppendsLoseNothing(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		a, m := r.master("a"), r.minion(func(cfg *minion.Config) { cfg.GrainSources.File = filepath.Join(r.TempDir(), "grains") })
+		for i := range 20 {
+			a.start("grains.append", "app:ports", fmt.Sprint(i))
+		}
+		synctest.Wait()
+		r.expect(m.Grains().Get("app").Get("ports").Len(), "20")
 	})
 }

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/guest"
+	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion/internal/function"
 	"github.com/saltwire/saltwire/minion/internal/jobs"
 	"github.com/saltwire/saltwire/minion/internal/masters"
@@ -40,33 +41,46 @@ func (m *Minion) receive(ctx context.Context, client *channel.Client, load paylo
 	if f := m.cfg.Hooks.OnJob; f != nil {
 		told = m.onJob.Post("Hooks.OnJob", len(load), func(ctx context.Context) { f(ctx, j) })
 	}
-	ctx, trace := traced(m.host.Life, message.TraceIn(load))
-	m.parts.Jobs.Add(ctx, &jobs.Task{
-		Job: j, Scope: function.Scope{Minion: m, Link: l, Trace: trace},
-		Run: func(ctx context.Context) (message.Answer, bool) {
-			told.Within(guest.HookWait)
-			return m.execute(ctx, j)
-		},
-		Deliver: func(a message.Answer, vacate func()) {
-			m.parts.Outbox.Deliver(outbox.Return{Link: l, Load: withTrace(a.Load(m.cfg.ID, j), trace), Ballast: len(j.Raw), Held: vacate})
-		},
-	})
-}
-
-// traced returns a job's context, and the place of the trace for its return, which middleware may replace.
-func traced(ctx context.Context, t message.Trace) (context.Context, *atomic.Pointer[message.Trace]) {
-	place := new(atomic.Pointer[message.Trace])
-	place.Store(&t)
-	return message.WithTrace(ctx, t), place
-}
-
-func withTrace(load payload.Raw, t *atomic.Pointer[message.Trace]) payload.Raw {
-	return message.Traced(message.WithTrace(context.Background(), *t.Load()), load)
-}
-
-func (m *Minion) execute(ctx context.Context, j job.Job) (_ message.Answer, raised bool) {
 	var published message.Job
-	err := cmp.Or(context.Cause(ctx), message.Decode(j.Raw, &published))
+	unreadable := message.Decode(load, &published)
+	out := &outbox.Job{JID: j.JID, Links: []*uplink.Link{l}, Ballast: len(load), Load: func(a message.Answer) payload.Raw { return a.Load(m.cfg.ID, j) }}
+	out.NoCache = published.Options.NoCache || j.JID == message.UnstoredJID
+	m.start(message.TraceIn(load), out, &jobs.Task{Job: j, Scope: function.Scope{Link: l}, Run: func(ctx context.Context) (message.Answer, bool) {
+		told.Within(guest.HookWait)
+		return m.execute(ctx, j, published, unreadable)
+	}})
+}
+
+// start puts a job into the table and the outbox. Unless the task has its own Deliver, it stays in the table until its return has arrived.
+func (m *Minion) start(trace message.Trace, out *outbox.Job, t *jobs.Task) {
+	t.Scope.Minion, t.Scope.Notes = m, &out.Notes
+	out.Trace.Store(&trace)
+	load := out.Load
+	out.Load = func(a message.Answer) payload.Raw {
+		return message.Traced(message.WithTrace(context.Background(), *out.Trace.Load()), load(a))
+	}
+	if t.Deliver == nil {
+		t.Silenced, t.Deliver = out.Forget, func(a message.Answer, vacate func()) { m.parts.Outbox.Send(out, a, vacate)[0]() }
+	}
+	m.parts.Outbox.Expect(out)
+	m.parts.Jobs.Add(message.WithTrace(m.host.Life, trace), t)
+}
+
+// runStartupStates reports them as Salt does: as a published job whose jid the master is to choose.
+func (m *Minion) runStartupStates(l *uplink.Link) {
+	j := job.Job{JID: m.jids.Next(), Target: target.Glob(m.cfg.ID), Calls: []job.Call{m.cfg.Startup}}
+	j.Raw = new(payload.Builder).Copy(j.Load(), "user").Build()
+	out := &outbox.Job{JID: j.JID, Links: []*uplink.Link{l}, Load: func(a message.Answer) payload.Raw {
+		return a.Load(m.cfg.ID, job.Job{JID: message.OwnJID, Raw: j.Raw})
+	}}
+	m.start(message.Trace{}, out, &jobs.Task{Job: j, Scope: function.Scope{Link: l}, Run: func(ctx context.Context) (message.Answer, bool) {
+		return m.execute(ctx, j, message.Job{}, nil)
+	}})
+}
+
+// execute runs a job's functions, unless there is an error already.
+func (m *Minion) execute(ctx context.Context, j job.Job, published message.Job, err error) (_ message.Answer, raised bool) {
+	err = cmp.Or(context.Cause(ctx), err)
 	for _, name := range published.Options.Executors.Strings() {
 		if name != "direct_call" {
 			err = fmt.Errorf("the executor '%s' is not available", name)

@@ -139,7 +139,7 @@ func TestOverflowOfHeldReturnsIsReported(t *testing.T) {
 			for _, jid := range jids {
 				if value := a.result(time.Minute, jid).Value; value.Len() == 100_000 {
 					whole++
-				} else if strings.Contains(value.String(), "too many returns are waiting") {
+				} else if strings.Contains(value.String(), "too many returns or events are waiting") {
 					notices++
 				}
 			}

@@ -13,7 +13,10 @@ import (
 	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/uplink"
+	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/minion/internal/builtin"
 	"github.com/saltwire/saltwire/minion/internal/pillar"
+	"github.com/saltwire/saltwire/payload"
 )
 
 // LoadConfig reads the file "minion" in Salt's configuration folder, with the files
@@ -53,6 +56,7 @@ func LoadConfig(dir string, logger *slog.Logger, modules ...Module) (Config, err
 		cfg.Jobs.Remember = n
 	}
 	cfg.link().Load(c)
+	cfg.Disabled, cfg.Startup, cfg.file.options = loadDisabled(c), loadStartup(c, cfg.Fallback != nil), builtin.LoadOptions(c)
 	cfg.file.pillar.Excused = c.Saltwire().Strings("ignore")
 	for name, into := range map[string]any{"grains": &cfg.Grains, "mine_functions": &cfg.Mine.Functions} {
 		if c.Raw(name).Truthy() {
@@ -65,6 +69,35 @@ func LoadConfig(dir string, logger *slog.Logger, modules ...Module) (Config, err
 		return Config{}, err
 	}
 	return cfg, c.SaveID()
+}
+
+// loadDisabled also takes the names of Salt's files for their modules.
+func loadDisabled(c *saltconfig.Config) []string {
+	names := c.Strings("disable_modules")
+	for i, name := range names {
+		names[i] = cmp.Or(map[string]string{"cmdmod": "cmd", "sysmod": "sys", "systemd_service": "service"}[name], name)
+	}
+	return names
+}
+
+// loadStartup refuses the option unless something runs states: salt-call, or a module that claims it.
+func loadStartup(c *saltconfig.Config, hasSalt bool) job.Call {
+	const option = "startup_states"
+	names, top := c.Raw("sls_list"), c.String("top_file", "")
+	if !c.Raw(option).Truthy() || c.Ignored(option) {
+		return job.Call{}
+	} else if !hasSalt {
+		c.Unsupported(option, "nothing here runs states; set saltwire: {salt_call: true}")
+	}
+	switch kind, _ := c.Raw(option).Text(); {
+	case kind == "sls" && names.IsNil():
+		return job.Call{Fun: "state.sls", Args: payload.List(payload.List())}
+	case kind == "sls":
+		return job.Call{Fun: "state.sls", Args: payload.List(names)}
+	case kind == "top":
+		return job.Call{Fun: "state.top", Args: payload.Texts([]string{top})}
+	}
+	return job.Call{Fun: "state.highstate", Args: payload.List()}
 }
 
 // loadSaltCall reads saltwire: {salt_call}, which is true or a path.

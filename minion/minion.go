@@ -10,6 +10,7 @@ import (
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/uplink"
@@ -29,6 +30,8 @@ type Minion struct {
 	host         guest.Host
 	stop, hangUp context.CancelCauseFunc
 	run          runContext
+	bus          atomic.Pointer[event.Bus]
+	startup      sync.Once
 	jids         job.IDSource
 
 	onLink, onJob, onReturn, onRetry guest.Hook
@@ -57,6 +60,8 @@ type Stats struct {
 	// Running and Queued are jobs. Held are returns that wait for their acknowledgement,
 	// and HeldBytes what they count against [Jobs.HeldBytes].
 	Running, Queued, Held, HeldBytes int
+	// Posted are events that wait in the queue of [Minion.Post].
+	Posted int
 	// Jobs were for this minion. Repeats had a jid that it had seen, and did not run.
 	Jobs, Repeats uint64
 	// Returns were acknowledged. Lost ones did not reach a master; see [Hooks.OnReturn].
@@ -111,6 +116,7 @@ func (m *Minion) Run(ctx context.Context) error {
 	following, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	defer context.AfterFunc(following, windDown)()
+	m.parts.Outbox.Start()
 	modules, _ := m.cfg.modules()
 	for _, module := range modules {
 		m.host.Crew.Go(func() {
@@ -151,7 +157,7 @@ func (m *Minion) Stats() Stats {
 	jobs, out := m.parts.Jobs.Stats(), m.parts.Outbox.Stats()
 	stats := Stats{
 		Running: jobs.Running, Queued: jobs.Queued, Jobs: jobs.Jobs, Repeats: jobs.Repeats,
-		Held: out.Held, HeldBytes: out.HeldBytes, Returns: out.Returns, Lost: out.Lost,
+		Posted: out.Posted, Held: out.Held, HeldBytes: out.HeldBytes, Returns: out.Returns, Lost: out.Lost,
 	}
 	for _, l := range m.parts.Masters.Links {
 		link := l.Stats()

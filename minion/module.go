@@ -45,6 +45,7 @@ func (cfg *Config) configure(options *config.Section) error {
 		return nil
 	}
 	cfg.Modules, cfg.Middleware, cfg.Grains = slices.Clone(cfg.Modules), slices.Clip(cfg.Middleware), maps.Clone(cfg.Grains)
+	cfg.GrainSources.Host = slices.Clip(cfg.GrainSources.Host)
 	options.Claim() // which gives an empty section its inside
 	var errs []error
 	for i := 0; i < len(cfg.Modules); i++ {

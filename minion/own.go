@@ -42,7 +42,7 @@ type Submission struct {
 	Call job.Call
 	// Fields is nil, a map or a struct. Its entries, such as "metadata", are shown by saltutil.running and go with the return.
 	Fields any
-	// NoCache has the masters put the return on their buses without storing it.
+	// NoCache has the masters put the return on their buses without storing it. Nor does the outbox write it.
 	NoCache bool
 	// NoReturn tells no master.
 	NoReturn bool
@@ -68,10 +68,13 @@ func (m *Minion) Submit(ctx context.Context, s Submission) (job.Return, error) {
 	if s.NoCache {
 		jid = message.UnstoredJID
 	}
-	life, trace := traced(m.host.Life, message.TraceOf(ctx))
-	made := make(chan payload.Raw, 2) // the load, and nil when the job is gone
-	m.parts.Jobs.Add(life, &jobs.Task{
-		Job: j, Scope: function.Scope{Minion: m, Verbatim: true, Trace: trace}, Gone: func() { made <- nil },
+	out := &outbox.Job{JID: j.JID, Load: func(a message.Answer) payload.Raw { return a.OwnLoad(jid, j) }}
+	if out.NoCache = s.NoCache; !s.NoReturn {
+		out.Links = m.parts.Masters.All()
+	}
+	made := make(chan payload.Raw, 1) // nil for a job that is killed
+	m.start(message.TraceOf(ctx), out, &jobs.Task{
+		Job: j, Scope: function.Scope{Verbatim: true}, Silenced: func() { out.Forget(); made <- nil },
 		Run: func(ctx context.Context) (message.Answer, bool) {
 			o := m.parts.Functions.Call(ctx, s.Call)
 			if o.Err != nil {
@@ -82,12 +85,8 @@ func (m *Minion) Submit(ctx context.Context, s Submission) (job.Return, error) {
 			return a, o.Err != nil
 		},
 		Deliver: func(a message.Answer, _ func()) {
-			if !s.NoReturn {
-				for _, l := range m.parts.Masters.All() {
-					m.host.Crew.Go(func() {
-						m.parts.Outbox.Deliver(outbox.Return{Link: l, Load: withTrace(a.OwnLoad(jid, j), trace), Held: func() {}})
-					})
-				}
+			for _, deliver := range m.parts.Outbox.Send(out, a, func() {}) {
+				m.host.Crew.Go(deliver)
 			}
 			made <- a.OwnLoad(j.JID, j)
 		},
@@ -95,7 +94,7 @@ func (m *Minion) Submit(ctx context.Context, s Submission) (job.Return, error) {
 	select {
 	case load := <-made:
 		if load == nil {
-			return job.Return{}, cmp.Or(context.Cause(m.host.Life), ErrKilled)
+			return job.Return{}, ErrKilled
 		}
 		return job.ParseReturn(load)
 	case <-ctx.Done():

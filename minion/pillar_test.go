@@ -129,7 +129,7 @@ func TestOurMasterPassesOnTheReportOfWhatIsNotObeyed(t *testing.T) {
 		r.minion()
 		ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
 		defer cancel()
-		r.expect(must(events.Next(ctx)).Data.Get("data"), `{"pillar:beacons":"beacons are...`)
+		r.expect(must(events.Next(ctx)).Data.Get("data"), `{"pillar:beacons":"beacons need...`)
 	})
 }
 

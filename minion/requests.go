@@ -3,6 +3,7 @@ package minion
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
@@ -10,6 +11,7 @@ import (
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/minion/internal/function"
 	"github.com/saltwire/saltwire/minion/internal/masters"
 	"github.com/saltwire/saltwire/minion/internal/mine"
 	"github.com/saltwire/saltwire/minion/internal/peer"
@@ -45,6 +47,28 @@ func (m *Minion) Fire(ctx context.Context, tag string, data any) error {
 	return toMaster(ctx, m, data, func(l *uplink.Link, data payload.Raw) error {
 		return masters.Fire(ctx, l, message.Event{Tag: tag, Data: data})
 	})
+}
+
+// Post is [Minion.Fire] that does not wait: it queues the event, and holds it as a return is held, also across a restart.
+// Posted events arrive in their order, and one whose acknowledgement is lost arrives twice. With a function's
+// context it goes to the master of the job, and with any other to each. The error is [ErrOverflow] if the queue is full.
+func (m *Minion) Post(ctx context.Context, tag string, data any) error {
+	raw, err := payload.Marshal(data)
+	if err != nil {
+		return err
+	} else if tag == "" {
+		return fmt.Errorf("%w: the event's tag is empty", job.ErrInvalid)
+	}
+	return m.parts.Outbox.Post(ctx, message.Event{Tag: tag, Data: raw})
+}
+
+// Progress tells the master that the function with this context has done so many of its steps, the last of which the text names.
+// It does not wait, and does nothing outside a job. The event is that of a state which has ended, salt/job/JID/prog/ID/N.
+func Progress(ctx context.Context, done, total int, text string) {
+	s := function.ScopeOf(ctx)
+	if m, ok := s.Minion.(*Minion); ok && s.Job != nil {
+		_ = m.parts.Outbox.Post(ctx, message.JobProgress(m.cfg.ID, s.Job.JID, done, total, text)) // it logs an overflow
+	}
 }
 
 // MineSend stores a value in the master's mine, where other minions can read it.

@@ -2,6 +2,7 @@ package message
 
 import (
 	"os"
+	"strconv"
 	"time"
 
 	"github.com/saltwire/saltwire/job"
@@ -59,4 +60,13 @@ func JobStarted(minion string, j job.Job) Event {
 		data.Optional(name, j.Raw.Get(name))
 	}
 	return Event{Tag: "salt/job/" + j.JID + "/start/" + minion, Data: data.Build()}
+}
+
+// JobProgress returns the event for a function that has done some of its steps. It has the form of that for a state, whose number counts from 0.
+func JobProgress(minion, jid string, done, total int, text string) Event {
+	number := int64(max(done-1, 0))
+	step := new(payload.Builder).Text("name", text).Raw("changes", new(payload.Builder).Build()).Bool("result", true).Text("comment", text).
+		Text("__id__", text).Int("__run_num__", number)
+	data := new(payload.Builder).Raw("ret", step.Build()).Int("len", int64(total))
+	return Event{Tag: "salt/job/" + jid + "/prog/" + minion + "/" + strconv.FormatInt(number, 10), Data: data.Build()}
 }

@@ -41,7 +41,7 @@ type Options struct {
 	ExecutorOptions payload.Raw `json:"executor_opts,omitempty"`
 	// StartEvent has each minion fire an event when it starts the job.
 	StartEvent bool `json:"start_event,omitempty"`
-	// NoCache keeps the returns out of the job cache. It does not go to the minions.
+	// NoCache keeps the returns out of the job cache, and out of the outbox of our minion. Salt's master does not pass it on.
 	NoCache bool `json:"nocache,omitempty"`
 
 	// Minion names the minion that published the job, if one did.
@@ -142,7 +142,7 @@ func (j Job) delimiter() payload.Raw {
 // MarshalPayload writes the load of a publication. It gives no resource to any minion, so
 // that one of Salt 3008 runs the job for its host alone.
 func (j Job) MarshalPayload() (payload.Raw, error) {
-	j.Options.NoCache, j.Options.Other = false, nil
+	j.Options.Other = nil
 	return j.work().Optional("delimiter", j.delimiter()).Copy(j.Options.encode()).Raw("resource_owners", payload.AppendMapHeader(nil, 0)).Build(), nil
 }
 

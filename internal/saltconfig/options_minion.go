@@ -24,16 +24,15 @@ func minionOptions() []Option {
 		honoured(`append_minionid_config_dirs master_failback master_failback_interval autosign_grains grains nodegroups
 			saltenv environment pillarenv pillarenv_from_saltenv pillar_merge_lists pillar_raise_on_missing mine_functions mine_interval mine_enabled
 			cmd_blacklist_glob cmd_whitelist_glob cmd_safe process_count_max minion_jid_queue_hwm multifunc_ordered
-			start_event_grains enable_legacy_startup_events ping_interval`),
+			start_event_grains enable_legacy_startup_events ping_interval disable_modules startup_states sls_list top_file`),
 
-		refusedIf(hasOwnEntries, "beacons are Python modules; fire events from your own program", "beacons"),
-		refused("states are not run", "startup_states"),
+		refusedIf(hasOwnEntries, "beacons need the module minion/beacon", "beacons"),
 		refusedIf(otherThan("remote"), "a minion always works for a master", "file_client"),
 		refused("a minion always works for a master", "local"),
 		refused("returners are Python modules", "return"),
 		refused("returns are not kept on the minion", "cache_jobs"),
 		refused("functions run as the program's own user", "sudo_user"),
-		refused("the functions are those that the program registers", "disable_modules whitelist_modules providers"),
+		refused("the functions are those that the program registers", "whitelist_modules providers"),
 		refused("Python modules are not loaded", "module_dirs grains_dirs module_executors"),
 		refused("grains are not filtered", "grains_blacklist skip_grains"),
 		refused("updates of the mine are not reported as jobs", "mine_return_job"),
@@ -51,11 +50,11 @@ func minionOptions() []Option {
 		harmless("it matters only to a minion without a master, which is refused", `use_master_when_local file_roots file_ignore_* fileserver_backend
 			fileserver_followsymlinks fileserver_ignoresymlinks pillar_roots pillar_opts pillar_includes_override_sls pillar_source_merging_strategy
 			pillar.cache_driver on_demand_ext_pillar decrypt_pillar* gpg_*`),
-		harmless("it belongs to something that is refused", `sls_list top_file beacons_before_connect scheduler_before_connect loop_interval
-			discovery_insecure_auth resource_register_chunk_size`),
+		harmless("it belongs to something that is refused", "discovery_insecure_auth resource_register_chunk_size"),
+		harmless("only the modules minion/schedule and minion/beacon act on it", "beacons_before_connect scheduler_before_connect loop_interval"),
 		harmless("jobs are goroutines, which process_count_max bounds", "multiprocessing minion_memory_headroom minion_memory_max modules_max_memory"),
 		harmless("grains are quick to read, and those that it switches are not among them", "grains_cache grains_cache_expiration enable_fqdns_grains enable_gpu_grains enable_lspci"),
-		harmless("the minion has no event bus of its own", "sock_dir ipc_mode tcp_pub_port tcp_pull_port max_event_size interface"),
+		harmless("only the module minion/bus acts on it", "sock_dir ipc_mode tcp_pub_port tcp_pull_port max_event_size interface"),
 		harmless("the modes of the key files are left as they are", "permissive_pki_access"),
 		harmless("only a master acts on it", "auto_accept autosign_timeout file_recv file_recv_max_size publisher_acl publisher_acl_blacklist"),
 		harmless("Salt does not use it", "pub_ret username password"),

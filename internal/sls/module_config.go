@@ -3,6 +3,7 @@ package sls
 import (
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/lookup"
 	"github.com/saltwire/saltwire/internal/py"
 )
 
@@ -32,8 +33,7 @@ func (s *Session) configSources(omit ...py.Value) func(func(py.Value) bool) {
 
 // declineFallback declines the names for which Salt's config module has defaults of its own.
 func declineFallback(name py.Value) {
-	text, _ := py.AsText(name)
-	if prefix, _, dotted := strings.Cut(text, "."); text == "virt" || dotted && strings.Contains(" mongo redis test ca solr poudriere ldap hosts aliases docker ", " "+prefix+" ") {
+	if text, _ := py.AsText(name); lookup.HasDefault(text) {
 		panic(py.Decline("Salt's default for %s", text))
 	}
 }

@@ -2,7 +2,7 @@ package sls
 
 import (
 	"github.com/saltwire/saltwire/internal/jinja"
-	"github.com/saltwire/saltwire/internal/match"
+	"github.com/saltwire/saltwire/internal/lookup"
 	"github.com/saltwire/saltwire/internal/py"
 )
 
@@ -42,36 +42,7 @@ func grainsFunction(name string) function {
 	return nil
 }
 
-func filterBy(s *Session, p []py.Value) (chosen py.Value) {
-	table, merge, baseKey := needTable(p[0]), p[2], p[4]
-	grain := find(s.grains.forFunctions(), p[1], py.NewList(), ":")
-	values := []py.Value{grain}
-	if list, ok := grain.(*py.List); ok {
-		values = list.Items
-	}
-	for i := 0; i < len(values) && chosen == nil; i++ {
-		for key, value := range table.All() {
-			if pattern, text := py.Str(key), py.Str(values[i]); text == pattern || match.Glob(pattern, text) {
-				chosen = value
-				break
-			}
-		}
-	}
-	if chosen == nil {
-		chosen = table.Get(p[3])
-	}
-	if py.Truthy(baseKey) && table.Has(baseKey) {
-		if base, ok := table.Get(baseKey).(*py.Dict); chosen == nil {
-			chosen = table.Get(baseKey)
-		} else if ok {
-			chosen = update(deepCopy(s, base), chosen, false)
-		}
-	}
-	switch {
-	case !py.Truthy(merge):
-		return chosen
-	case chosen == nil:
-		return py.NeedDict(merge)
-	}
-	return update(chosen, deepCopy(s, py.NeedDict(merge)), false)
+func filterBy(s *Session, p []py.Value) py.Value {
+	table := needTable(p[0])
+	return lookup.FilterBy(table, find(s.grains.forFunctions(), p[1], py.NewList(), ":"), p[2], p[3], p[4], func(d *py.Dict) *py.Dict { return deepCopy(s, d) })
 }

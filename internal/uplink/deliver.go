@@ -32,6 +32,8 @@ var errRaised = retry.Mark(errors.New("it failed while handling the load (see it
 type Parcel struct {
 	Cmd  string
 	Load payload.Raw
+	// Place is from [Link.Join]. By default the parcel comes last.
+	Place *Place
 	// Insist repeats a load on which Salt's handler raised, which it answers with an empty text.
 	Insist bool
 	// Notice, if set, makes a small load to send in place of one that the master cannot take.
@@ -47,11 +49,17 @@ type Parcel struct {
 // If it returns ErrRefused, the master has the parcel's notice, if there is one. None
 // follows a handler that raised: Salt fires a return first, and the notice would belie it.
 //
-// While the master cannot be reached, only one of the waiting parcels is tried.
+// While the master cannot be reached, only the first of the waiting parcels is tried, and then they go in their order.
 func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, error) {
+	if p.Place == nil {
+		p.Place = l.Join()
+	}
+	defer p.Place.Leave()
 	d := delivery{Parcel: p, home: l}
-	defer d.leaveTurn()
 	for loop := l.policy.Loop(); ; {
+		if err := d.awaitTurn(ctx, sending); err != nil {
+			return nil, err
+		}
 		via := d.route()
 		delivered := via.delivered.Load()
 		reply, err := via.Do(sending, p.Cmd, p.Load)
@@ -63,9 +71,10 @@ func (l *Link) Deliver(ctx, sending context.Context, p Parcel) (payload.Raw, err
 			}
 			err = errRaised
 		case err == nil:
-			if reply.IsNil() { // any other reply says that nothing was stored
+			if p.Insist && reply.IsNil() { // neither an event nor any other reply says that something was stored
 				via.delivered.Add(1)
 			}
+			l.line.setOpen(l.Up())
 			return reply, nil
 		case d.hopeless(sending, via, err, delivered):
 			why := fmt.Errorf("%w: %w", ErrRefused, err)
@@ -89,13 +98,13 @@ type delivery struct {
 	Parcel
 	home                      *Link
 	failures, strikes, raises int
-	knocking                  bool
+	waited                    bool
 	// delivered is the link's count when the last failed attempt began.
 	delivered uint64
 }
 
 func (d *delivery) route() *Link {
-	if d.failures > 0 && d.Detour != nil && !d.home.Up() {
+	if (d.failures > 0 || d.waited) && d.Detour != nil && !d.home.Up() {
 		return cmp.Or(d.Detour(), d.home)
 	}
 	return d.home
@@ -148,6 +157,10 @@ func (d *delivery) wait(ctx context.Context, loop *retry.Loop, cause error) erro
 		return cause
 	case class == retry.SignIn && d.failures == 1: // a rotation is routine
 		return loop.Next(context.WithoutCancel(ctx), cause)
+	case retry.Classify(cause) == retry.Unknown && l.Up(): // the fault may be this parcel's
+		d.Place.stepAside()
+	default:
+		l.line.setOpen(false)
 	}
 	if d.Hold != nil {
 		if err := d.Hold(); err != nil {
@@ -157,24 +170,20 @@ func (d *delivery) wait(ctx context.Context, loop *retry.Loop, cause error) erro
 	if d.failures&(d.failures-1) == 0 && d.failures > 1 && ctx.Err() == nil {
 		l.log.WarnContext(ctx, "held until the master acknowledges it", "command", d.Cmd, "attempts", d.failures, "error", cause)
 	}
-	if reached(cause) {
-		d.leaveTurn()
+	err := l.pause(ctx, loop, cause)
+	if err != nil && ctx.Err() != nil && !reached(cause) {
+		l.abandoned.Store(true)
 	}
-	if err := l.pause(ctx, loop, cause); err != nil || reached(cause) || d.knocking {
-		return err
-	}
-	select {
-	case l.knocking <- struct{}{}:
-		d.knocking = true
-		return nil
-	case <-ctx.Done():
-		return fmt.Errorf("%w: %w", context.Cause(ctx), cause)
-	}
+	return err
 }
 
-func (d *delivery) leaveTurn() {
-	if d.knocking {
-		d.knocking = false
-		<-d.home.knocking
+// awaitTurn lets a parcel that has no room to wait try out of turn.
+func (d *delivery) awaitTurn(ctx, sending context.Context) error {
+	if d.Place.hasTurn() || d.Hold != nil && d.Hold() != nil {
+		return nil
 	}
+	if d.waited = true; d.Place.await(sending) && !d.home.abandoned.Load() {
+		return nil
+	}
+	return fmt.Errorf("%w: earlier ones have not reached %s", cmp.Or(context.Cause(ctx), context.Cause(sending)), d.home.Addr())
 }

@@ -28,11 +28,12 @@ type Link struct {
 	// Key is our own.
 	Key *crypt.PublicKey
 
-	policy retry.Policy
-	log    *slog.Logger
-	// knocking is the turn to try a master that cannot be reached.
-	knocking  chan struct{}
+	policy    retry.Policy
+	log       *slog.Logger
+	line      line
 	delivered atomic.Uint64
+	// abandoned says that a stop has ended a delivery which could not reach the master, so those behind it need not try.
+	abandoned atomic.Bool
 
 	mu sync.Mutex
 	up bool
@@ -42,7 +43,7 @@ type Link struct {
 }
 
 func newLink(client *channel.Client, cfg channel.ClientConfig) *Link {
-	return &Link{Client: client, Key: cfg.Identity.Key().Public(), policy: cfg.Retry, log: logs.Limited(cfg.Transport.Logger), knocking: make(chan struct{}, 1)}
+	return &Link{Client: client, Key: cfg.Identity.Key().Public(), policy: cfg.Retry, log: logs.Limited(cfg.Transport.Logger)}
 }
 
 // Find returns the position of the link with a client.
@@ -52,6 +53,7 @@ func Find(links []*Link, client *channel.Client) int {
 
 // SetUp records whether both channels work. Deliveries that pause go on when they do.
 func (l *Link) SetUp(up bool) {
+	l.line.setOpen(up)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.up = up; up && l.wake != nil {

@@ -23,16 +23,18 @@ import (
 type Parts struct {
 	ID         string
 	Nodegroups target.Nodegroups
-	Host       *guest.Host
-	Masters    *masters.Set
-	Functions  *function.Registry
-	Jobs       *jobs.Table
-	Outbox     *outbox.Outbox
-	Grains     *grains.Store
-	Pillars    *pillar.Store
-	Files      *files.Client
-	Mine       *mine.Mine
-	Commands   *command.Runner
+	// Options is from [LoadOptions], or nil.
+	Options   payload.Raw
+	Host      *guest.Host
+	Masters   *masters.Set
+	Functions *function.Registry
+	Jobs      *jobs.Table
+	Outbox    *outbox.Outbox
+	Grains    *grains.Store
+	Pillars   *pillar.Store
+	Files     *files.Client
+	Mine      *mine.Mine
+	Commands  *command.Runner
 }
 
 // Matches judges a published target for this minion under an id. Its error says what keeps it from telling.
@@ -46,7 +48,7 @@ func (p *Parts) Matches(t target.Target, id string, data payload.Raw) (bool, err
 }
 
 var functions = sync.OnceValue(func() function.Table {
-	return function.Join(testModule(), sysModule(), function.Ours(saltutilModule()), eventModule())
+	return function.Join(testModule(), sysModule(), function.Ours(saltutilModule()), function.Ours(syncModule()), eventModule(), configModule(), matchModule())
 })
 
 // AddFunctions adds those that every minion has.

@@ -23,6 +23,8 @@ type Handler = func(context.Context, job.Call) (any, error)
 // Registry has a minion's functions. Its methods are safe for concurrent use.
 type Registry struct {
 	HostAccess bool
+	// Disabled are the modules that are left out.
+	Disabled []string
 	// Fallback may be nil.
 	Fallback Handler
 	// Handler is [Registry.Dispatch] inside the middleware.
@@ -59,6 +61,12 @@ func (r *Registry) Set(name string, f *Function) {
 	r.users[name] = f
 }
 
+// IsDisabled takes the name of a function or of a module.
+func (r *Registry) IsDisabled(name string) bool {
+	module, _, _ := strings.Cut(name, ".")
+	return slices.Contains(r.Disabled, module)
+}
+
 // Find returns a function, or nil.
 func (r *Registry) Find(name string) *Function {
 	f, _, _ := r.find(name)
@@ -66,6 +74,9 @@ func (r *Registry) Find(name string) *Function {
 }
 
 func (r *Registry) find(name string) (f *Function, owner any, salts bool) {
+	if r.IsDisabled(name) {
+		return nil, nil, false
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if f := r.users[name]; f != nil {
@@ -126,7 +137,7 @@ func (r *Registry) Dispatch(ctx context.Context, call job.Call) (value any, err 
 	}
 	// Salt's own function may take the arguments that ours declines.
 	_, declined := errors.AsType[argumentError](err)
-	if r.Fallback == nil || f != nil && (!salts || f.ours || !declined) {
+	if r.Fallback == nil || r.IsDisabled(call.Fun) || f != nil && (!salts || f.ours || !declined) {
 		return value, err
 	}
 	value, fallbackErr := r.Fallback(ctx, call)

@@ -29,8 +29,18 @@ type Scope struct {
 	Verbatim bool
 	// Nested says that another function or the mine makes the call, and has passed the blackout.
 	Nested bool
-	// Trace, if set, gets the trace that the middleware gives to the call.
-	Trace *atomic.Pointer[message.Trace]
+	// Notes are those of the job, if there is one.
+	Notes *Notes
+}
+
+// Notes are what a job's functions and its return know of each other.
+type Notes struct {
+	// Trace is the job's, or the last that middleware has passed on.
+	Trace atomic.Pointer[message.Trace]
+	// Posted says that it has queued events.
+	Posted atomic.Bool
+	// NoCache keeps all of the job off the disk.
+	NoCache bool
 }
 
 type scopeKey struct{}
@@ -46,7 +56,7 @@ func (s Scope) In(ctx context.Context) context.Context { return context.WithValu
 
 // Inner returns the scope for a call from Go, which passes its arguments as they are and shows no job's fields.
 func (s Scope) Inner() Scope {
-	s.Verbatim, s.Nested, s.Trace = true, true, nil
+	s.Verbatim, s.Nested = true, true
 	return s
 }
 

@@ -1,11 +1,14 @@
 package grains
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
 	"sync"
 
+	"github.com/saltwire/saltwire/internal/lookup"
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion/internal/function"
@@ -13,13 +16,38 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// grain returns the value at a path, or nil. It declines one that Salt may have and we have not looked for.
-func (s *Store) grain(path, delimiter string) (payload.Raw, error) {
-	grains := s.All()
-	if name, _, _ := strings.Cut(path, delimiter); grains.Get(name) == nil && slices.Contains(s.Lacking(), name) {
-		return nil, function.Decline("key", "this minion lacks Salt's grain "+name)
+// Check declines a grain that Salt may have and we have not looked for.
+func (s *Store) Check(name string) error {
+	if slices.Contains(s.Lacking(), name) && s.All().Get(name) == nil {
+		return function.Decline("key", "this minion lacks Salt's grain "+name)
 	}
-	return target.Lookup(grains, path, delimiter), nil
+	return nil
+}
+
+// grain returns the value at a path, or nil.
+func (s *Store) grain(path, delimiter string) (payload.Raw, error) {
+	name, _, _ := strings.Cut(path, delimiter)
+	return target.Lookup(s.All(), path, delimiter), s.Check(name)
+}
+
+type filterArgs struct {
+	LookupDict payload.Raw `salt:"required"`
+	Grain      string      `default:"os_family"`
+	Merge      payload.Raw
+	Default    payload.Raw `default:"default"`
+	Base       payload.Raw
+}
+
+func (s *Store) filterBy(_ context.Context, a filterArgs) (payload.Raw, error) {
+	grain, err := s.grain(a.Grain, target.DefaultDelimiter)
+	if err != nil || a.LookupDict.Kind() != payload.KindMap {
+		return nil, cmp.Or(err, function.Decline("lookup_dict", "want a map, found "+values.Describe(a.LookupDict)))
+	} else if grain == nil {
+		grain = payload.List()
+	}
+	return values.Compute(func() py.Value {
+		return lookup.FilterBy(py.DictFromRaw(a.LookupDict), py.FromRaw(grain), py.FromRaw(a.Merge), py.FromRaw(a.Default), py.FromRaw(a.Base), py.DeepCopy)
+	})
 }
 
 type keyArgs struct {
@@ -45,8 +73,9 @@ func getters() function.Table {
 		keyArgs
 		Value payload.Raw `salt:"required"`
 	}
-	return function.Table{
-		"grains.items": function.Simple("Returns the grains.", func(s *Store, _ context.Context, _ sanitizeArgs) payload.Raw { return s.All() }),
+	table := function.Table{
+		"grains.filter_by": function.Define("Returns the value in a map whose key matches a grain.", (*Store).filterBy),
+		"grains.items":     function.Simple("Returns the grains.", func(s *Store, _ context.Context, _ sanitizeArgs) payload.Raw { return s.All() }),
 		"grains.item": function.Define("Returns the grains at some paths.", func(s *Store, _ context.Context, a grainItemArgs) (payload.Raw, error) {
 			return a.From(s.All(), func(path string) error {
 				_, err := s.grain(path, a.Delimiter)
@@ -75,4 +104,6 @@ func getters() function.Table {
 			return pytext.Str(values.OrText(value, "")) == pytext.Str(a.Value), err
 		}),
 	}
+	table["grains.fetch"] = table["grains.get"]
+	return table
 }

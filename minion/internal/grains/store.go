@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"slices"
 	"sync"
 
 	"github.com/saltwire/saltwire/internal/gate"
@@ -28,12 +29,13 @@ const (
 type Store struct {
 	ID      string
 	Masters []string
-	// NoCore, File, Supply and Fixed are from the minion's Config.
+	// NoCore, File, Supply, More and Fixed are from the minion's Config.
 	NoCore bool
 	File   string
 	Supply func(context.Context) (map[string]any, error)
+	More   []func(context.Context) (map[string]any, error)
 	Fixed  map[string]any
-	// Lane is for Supply.
+	// Lane is for Supply and More.
 	Lane *guest.Lane
 	// Report tells the masters of a change.
 	Report func(context.Context) error
@@ -43,6 +45,7 @@ type Store struct {
 	// Each of these replaces the grains of those before it.
 	host, static, supplied, fixed, notes payload.Raw
 	all                                  payload.Raw
+	lacking                              []string
 	// begun counts the readings, and kept numbers the one whose grains these are, so that a slow one cannot replace a newer one.
 	begun, kept uint64
 }
@@ -67,10 +70,9 @@ func (s *Store) Note(notes payload.Raw) { s.update(func() { s.notes = notes }) }
 
 // Lacking returns the names whose absence from the grains says nothing about the host.
 func (s *Store) Lacking() []string {
-	if s.NoCore {
-		return nil
-	}
-	return otherCoreGrains
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.lacking
 }
 
 // ownGrains describes the minion rather than its host.
@@ -97,11 +99,7 @@ func (s *Store) Read(ctx context.Context) error {
 	s.begun++
 	reading := s.begun
 	s.mu.Unlock()
-	own := s.ownGrains()
-	if !s.NoCore {
-		maps.Copy(own, Core(ctx))
-	}
-	host, hostErr := payload.Marshal(own)
+	host, lacking, hostErr := s.readHost(ctx)
 	fixed, fixedErr := payload.Marshal(s.Fixed)
 	supplied, err := s.ask(ctx, s.Supply)
 	if err = cmp.Or(err, hostErr, fixedErr); err != nil {
@@ -112,10 +110,35 @@ func (s *Store) Read(ctx context.Context) error {
 	}
 	s.update(func() {
 		if s.kept < reading {
-			s.kept, s.host, s.supplied, s.fixed = reading, host, supplied, fixed
+			s.kept, s.host, s.lacking, s.supplied, s.fixed = reading, host, lacking, supplied, fixed
 		}
 	})
 	return nil
+}
+
+// readHost also returns Salt's grains that no source has looked for.
+func (s *Store) readHost(ctx context.Context) (host payload.Raw, lacking []string, err error) {
+	own := s.ownGrains()
+	if s.NoCore {
+		host, err = payload.Marshal(own)
+		return host, nil, err
+	}
+	maps.Copy(own, Core(ctx))
+	lacking = slices.Clone(otherCoreGrains)
+	for _, source := range s.More {
+		found, err := s.ask(ctx, source)
+		if err != nil {
+			return nil, nil, err
+		}
+		for key, value := range found.Fields() {
+			name, _ := key.Text()
+			if lacking = slices.DeleteFunc(lacking, func(other string) bool { return other == name }); !value.IsNil() {
+				own[name] = value
+			}
+		}
+	}
+	host, err = payload.Marshal(own)
+	return host, lacking, err
 }
 
 func (s *Store) ask(ctx context.Context, source func(context.Context) (map[string]any, error)) (payload.Raw, error) {
@@ -142,14 +165,16 @@ func (s *Store) load() (payload.Raw, error) {
 }
 
 // change reads the static grains again, and applies edit to them if it is set.
-func (s *Store) change(ctx context.Context, edit func(static payload.Raw) payload.Raw) error {
+func (s *Store) change(ctx context.Context, edit func(static payload.Raw) (payload.Raw, error)) error {
 	if s.changing.Enter(ctx, struct{}{}) != nil {
 		return context.Cause(ctx)
 	}
 	defer s.changing.Leave(struct{}{})
 	static, err := s.load()
 	if err == nil && edit != nil {
-		if static = edit(static); s.File != "" {
+		if static, err = edit(static); err != nil {
+			return err
+		} else if s.File != "" {
 			err = system.WriteYAML(s.File, static)
 		}
 	}

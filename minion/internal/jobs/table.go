@@ -31,8 +31,8 @@ type Task struct {
 	Run func(context.Context) (a message.Answer, raised bool)
 	// Deliver sends the answer. It calls vacate once the next job may have this one's place.
 	Deliver func(a message.Answer, vacate func())
-	// Gone, if set, is called when the job has left the table.
-	Gone func()
+	// Silenced is called instead if the job was killed.
+	Silenced func()
 
 	ctx context.Context
 	// cancel ends ctx. So does kill, which also leaves a program no time to clean up.
@@ -80,19 +80,38 @@ func (j *Table) Stats() Stats {
 func (j *Table) Admit(jid string) bool {
 	j.mu.Lock()
 	defer j.mu.Unlock()
+	fresh := j.remember(jid)
+	if fresh {
+		j.stats.Jobs++
+	} else {
+		j.stats.Repeats++
+	}
+	return fresh
+}
+
+// Restore remembers jids of an earlier run.
+func (j *Table) Restore(jids []string) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.Remember = max(j.Remember, len(jids))
+	for _, jid := range jids {
+		j.remember(jid)
+	}
+}
+
+// remember needs j.mu.
+func (j *Table) remember(jid string) bool {
 	if j.seen == nil {
 		j.seed = maphash.MakeSeed()
 	}
 	switch hash := maphash.String(j.seed, jid); {
 	case j.active[jid] != nil, slices.Contains(j.seen, hash):
-		j.stats.Repeats++
 		return false
 	case len(j.seen) < j.Remember:
 		j.seen = append(j.seen, hash)
 	default:
 		j.seen[j.oldest], j.oldest = hash, (j.oldest+1)%j.Remember
 	}
-	j.stats.Jobs++
 	return true
 }
 
@@ -159,10 +178,8 @@ func (j *Table) vacate(t *Task) {
 func (j *Table) remove(t *Task) {
 	j.vacate(t)
 	j.mu.Lock()
+	defer j.mu.Unlock()
 	delete(j.active, t.JID)
-	if j.mu.Unlock(); t.Gone != nil {
-		t.Gone()
-	}
 }
 
 func failure(text string) message.Answer { return function.Failure("ERROR: " + text).Answer() }
@@ -183,6 +200,8 @@ func (j *Table) perform(t *Task) {
 		// As in Salt, a killed job is silent. One that finished all the same has a result worth keeping.
 		if !late && (!killed || !raised) {
 			t.Deliver(answer, func() { j.vacate(t) })
+		} else if !late {
+			t.Silenced()
 		}
 		j.remove(t)
 	}()
@@ -226,6 +245,7 @@ func (j *Table) End(jid string, kill bool) bool {
 	}
 	if t.cancel(function.ErrKilled); queued {
 		j.remove(t)
+		t.Silenced()
 	}
 	return true
 }

@@ -1,25 +1,25 @@
-// Package outbox holds a minion's returns until their masters acknowledge them.
+// Package outbox holds a minion's returns and queued events until their masters acknowledge
+// them. What has to wait is also written to disk, so that it outlasts the process.
 package outbox
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"sync"
 
-	"github.com/saltwire/saltwire/channel/message"
+	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/uplink"
-	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion/internal/masters"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // ErrOverflow is minion.ErrOverflow.
-var ErrOverflow = errors.New("too many returns are waiting for the master")
-
-// heldBytes is what a waiting return costs beyond its load and its job's: mostly its goroutine.
-const heldBytes = 8 << 10
+var ErrOverflow = errors.New("too many returns or events are waiting for the master")
 
 // Outbox is safe for concurrent use.
 type Outbox struct {
@@ -32,14 +32,19 @@ type Outbox struct {
 	// OnReturn is told of each return's fate.
 	OnReturn func(load payload.Raw, err error)
 
-	mu    sync.Mutex
-	stats Stats
+	disk     *disk // may be nil
+	restored []func()
+
+	mu      sync.Mutex
+	started bool
+	stats   Stats
+	events  map[*uplink.Link]*events
 }
 
 // Stats are those fields of minion.Stats.
 type Stats struct {
-	Held, HeldBytes int
-	Returns, Lost   uint64
+	Held, HeldBytes, Posted int
+	Returns, Lost           uint64
 }
 
 // Stats returns the counters.
@@ -49,79 +54,77 @@ func (o *Outbox) Stats() Stats {
 	return o.stats
 }
 
-// A Return is on its way to one master.
-type Return struct {
-	Link *uplink.Link
-	Load payload.Raw
-	// Ballast is how many more bytes stay in use until it has arrived.
-	Ballast int
-	// Held is called once it has a place here.
-	Held func()
+// Open gives the outbox a folder, which is made when it is first needed. It returns the jids of the jobs that are in there.
+func (o *Outbox) Open(dir string) (jids []string, _ error) {
+	o.disk = &disk{dir: dir, host: o.Host, writing: make(gate.Gate, 4), syncing: make(gate.Gate, 1)}
+	all, err := o.disk.read()
+	if err != nil {
+		return nil, fmt.Errorf("the outbox: %w", err)
+	}
+	returned, cutShort := map[string]bool{}, []saved{}
+	for _, s := range all {
+		if s.Kind == kindJob {
+			cutShort = append(cutShort, s)
+		} else if o.restore(s); s.Kind == kindReturn {
+			returned[s.JID], jids = true, append(jids, s.JID)
+		}
+	}
+	for _, s := range cutShort {
+		if returned[s.JID] {
+			s.remove()
+		} else {
+			o.restore(s)
+			jids = append(jids, s.JID)
+		}
+	}
+	return jids, nil
 }
 
-// notice is the failed return that takes the place of one that cannot be delivered.
-// It leaves out the arguments, which may be what is too large.
-func notice(load payload.Raw, why error) payload.Raw {
-	r, _ := job.ParseReturn(load)
-	r.Value = payload.Text(fmt.Sprintf("ERROR: the job ran, but its return of %d bytes was not delivered: %v", len(load), why))
-	r.Args, r.Retcode, r.Success, r.Out = payload.List(), 1, false, "nested"
-	return r.Load()
+// restore takes the first master for one that is no longer configured, as its address may have changed.
+func (o *Outbox) restore(s saved) {
+	l := o.Masters.Links[max(0, slices.IndexFunc(o.Masters.Links, func(l *uplink.Link) bool { return l.Addr() == s.Master }))]
+	if s.Kind == kindEvent {
+		o.enqueue(l, s.Load, math.MaxInt, func() *file { return s.file })
+		return
+	}
+	p := parcel{link: l, load: s.Load, place: l.Join(), file: s.file}
+	o.restored = append(o.restored, func() { o.deliver(p, &Job{JID: s.JID}, math.MaxInt, func() {}) })
 }
 
-// Deliver sends a return until it is acknowledged, and reports its fate.
-func (o *Outbox) Deliver(r Return) {
-	load := r.Load
-	err := o.send(r, o.Limit, func(why error) payload.Raw { return notice(load, why) })
+// Start sends what [Outbox.Open] has found, and what has been posted since.
+func (o *Outbox) Start() {
 	o.mu.Lock()
-	if err == nil {
-		o.stats.Returns++
-	} else {
-		o.stats.Lost++
+	defer o.mu.Unlock()
+	for _, deliver := range o.restored {
+		o.Host.Crew.Go(deliver)
 	}
-	if o.mu.Unlock(); err != nil {
-		lost, _ := job.ParseReturn(load)
-		o.Host.Log.Error("return lost", "jid", lost.JID, "function", lost.Fun, "bytes", len(load), "error", err)
-	}
-	if o.OnReturn(load, err); errors.Is(err, ErrOverflow) {
-		// Notices may pass the bound by a little. Beyond that, the report above is all that is left.
-		r.Load = notice(load, err)
-		_ = o.send(r, o.Limit+o.Limit/8+16*heldBytes, nil)
+	o.restored, o.started = nil, true
+	for _, q := range o.events {
+		o.drain(q)
 	}
 }
 
-// send holds a load within a limit. One that does not fit keeps its job's place, and is
-// given up only if it would have to wait, so a master that answers loses nothing.
-func (o *Outbox) send(r Return, limit int, notice func(error) payload.Raw) error {
-	size, held := len(r.Load)+r.Ballast+heldBytes, false
-	hold := func() error {
-		if held {
-			return nil
-		}
-		o.mu.Lock()
-		if held = o.stats.Held == 0 || o.stats.HeldBytes+size <= limit; held {
-			o.stats.Held, o.stats.HeldBytes = o.stats.Held+1, o.stats.HeldBytes+size
-		}
-		if o.mu.Unlock(); !held {
-			return ErrOverflow
-		}
-		r.Held()
-		return nil
+// A parcel is a load on its way to one master.
+type parcel struct {
+	link  *uplink.Link
+	load  payload.Raw
+	place *uplink.Place
+	file  *file
+}
+
+// errKept is the outcome for a parcel that waits on disk for the next start.
+var errKept = errors.New("kept")
+
+// carry returns the master's reply. A parcel that fails through no fault of its own stays on disk, unless the retry policy has given it up.
+func (o *Outbox) carry(p parcel, how uplink.Parcel) (payload.Raw, error) {
+	if how.Load, how.Place = p.load, p.place; o.Masters.Failover {
+		how.Detour = o.Masters.FirstUp
 	}
-	_ = hold()
-	parcel := uplink.Parcel{Cmd: message.Return{}.Command(), Load: r.Load, Insist: true, Notice: notice, Hold: hold}
-	if o.Masters.Failover {
-		parcel.Detour = o.Masters.FirstUp
+	reply, err := p.link.Deliver(o.Host.Life, o.Sending, how)
+	blameless := err != nil && !errors.Is(err, uplink.ErrRefused) && !errors.Is(err, ErrOverflow)
+	if blameless && (o.Host.Life.Err() != nil || retry.Classify(err) == retry.Permanent) && p.file.write() {
+		return nil, errKept
 	}
-	reply, err := r.Link.Deliver(o.Host.Life, o.Sending, parcel)
-	if held {
-		o.mu.Lock()
-		o.stats.Held, o.stats.HeldBytes = o.stats.Held-1, o.stats.HeldBytes-size
-		o.mu.Unlock()
-	}
-	if why, isText := reply.Text(); isText {
-		return fmt.Errorf("%w: %s answered %.200q", uplink.ErrRefused, r.Link.Addr(), why)
-	} else if reply.Kind() == payload.KindBool && !reply.Truthy() {
-		return fmt.Errorf("%w: %s wants a valid signature on it (set minion_sign_messages)", uplink.ErrRefused, r.Link.Addr())
-	}
-	return err
+	p.file.remove()
+	return reply, err
 }

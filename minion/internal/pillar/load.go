@@ -116,6 +116,7 @@ func (s *Store) load(ctx context.Context, l *uplink.Link, cleanCache bool) error
 		s.saveRules(ctx)
 	}
 	s.reportUnsupported(ctx, l)
+	s.Notify()
 	if err = Problems(data); err != nil {
 		s.Host.Log.WarnContext(ctx, "the pillar is incomplete; the last whole one stays in use, if there is one", "master", l.Addr(), "error", err)
 	}

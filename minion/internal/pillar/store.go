@@ -49,7 +49,8 @@ type Store struct {
 	pillars map[*uplink.Link]*pillar
 	links   map[*uplink.Link]*link
 	asked   uint64
-	noted   []string // what the grain lists as unsupported
+	changed chan struct{} // nil unless someone waits
+	noted   []string      // what the grain lists as unsupported
 }
 
 // link is what the store knows of one master, also with failover.
@@ -114,6 +115,26 @@ func (p *pillar) take(data payload.Raw) bool {
 
 // Get is minion.Minion.Pillar.
 func (s *Store) Get(ctx context.Context) payload.Raw { return s.held(ctx).data }
+
+// Changed is minion.Minion.PillarChanged.
+func (s *Store) Changed() <-chan struct{} {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed == nil {
+		s.changed = make(chan struct{})
+	}
+	return s.changed
+}
+
+// Notify says that [Store.Get] may give another pillar.
+func (s *Store) Notify() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.changed != nil {
+		close(s.changed)
+		s.changed = nil
+	}
+}
 
 // Of returns the pillar of one master.
 func (s *Store) Of(l *uplink.Link) payload.Raw { return s.heldBy(l).data }

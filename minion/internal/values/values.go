@@ -2,8 +2,10 @@
 package values
 
 import (
+	"bytes"
 	"unicode/utf8"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -84,4 +86,18 @@ func Describe(value payload.Raw) string {
 		return "other bytes"
 	}
 	return value.Kind().String()
+}
+
+// Equal compares as Python does.
+func Equal(a, b payload.Raw) (equal bool) {
+	if py.Try(func() { equal = py.Equal(py.FromRaw(a), py.FromRaw(b)) }) != nil {
+		return bytes.Equal(a, b)
+	}
+	return equal
+}
+
+// Compute encodes what f makes with the operations of package py.
+func Compute(f func() py.Value) (raw payload.Raw, _ error) {
+	err := py.Try(func() { raw = py.ToRaw(f()) })
+	return raw, err
 }
