@@ -36,7 +36,8 @@ var heavy = map[string][]string{
 	"github.com/jackc":      {"./master/store/postgres"},
 	"github.com/go-ldap":    {"./auth/eauth/ldap"},
 	"go.opentelemetry.io":   {"./tracing"},
-	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state", "./auth/eauth/ldap"},
+	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state", "./minion/internal/render", "./auth/eauth/ldap"},
+	"github.com/shirou":     {"./minion/host", "./minion/beacon", "./minion/state", "./minion/internal/proc"},
 	"./internal/lab":        nil,
 }
 
@@ -51,7 +52,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./auth":      {"./crypt"},
 		"./event":     {"./transport"},
 		"./channel":   {"./transport", "./crypt", "./auth", "./channel"},
-		"./minion":    slices.Concat(layers, []string{"./minion/internal"}),
+		"./minion":    slices.Concat(layers, []string{"./minion"}),
 		"./master":    slices.Concat(layers, services),
 		"./client":    slices.Concat(layers, []string{"./client", "./master/store"}),
 

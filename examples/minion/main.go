@@ -2,8 +2,8 @@
 //
 //	minion -c /etc/salt
 //
-// It has the built-in functions and cmd.run. With saltwire: {salt_call: true} in its
-// configuration it hands all others, such as state.apply, to Salt's salt-call.
+// It has the built-in functions, those of the host, schedules, beacons and an event bus. With
+// saltwire: {salt_call: true} in its configuration it hands all others, such as state.apply, to Salt's salt-call.
 package main
 
 import (
@@ -15,11 +15,16 @@ import (
 	"os/signal"
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"syscall"
 	"time"
 
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
+	"github.com/saltwire/saltwire/minion/beacon"
+	"github.com/saltwire/saltwire/minion/bus"
+	"github.com/saltwire/saltwire/minion/host"
+	"github.com/saltwire/saltwire/minion/schedule"
 )
 
 func main() {
@@ -44,13 +49,15 @@ func main() {
 func run(dir string, logger *slog.Logger) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	cfg, err := minion.LoadConfig(dir, logger)
+	cfg, err := minion.LoadConfig(dir, logger, host.Module(), schedule.Module(), beacon.Module(), bus.Module())
 	if err != nil {
 		return err
 	}
 	cfg.HostAccess = true
 	idle := time.AfterFunc(time.Second, debug.FreeOSMemory)
 	cfg.Hooks.OnReturn = func(context.Context, job.Return, error) { idle.Reset(200 * time.Millisecond) }
+	started := sync.OnceFunc(pageOut)
+	cfg.Hooks.OnConnect = func(context.Context, string) { started() }
 	m, err := minion.New(cfg)
 	if err != nil {
 		return err

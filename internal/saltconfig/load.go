@@ -27,7 +27,7 @@ const (
 // ownOptions returns the keys that the saltwire section of a role's file may have.
 func ownOptions(role Role) []string {
 	if role == Minion {
-		return []string{"health_addr", "ignore", "salt_call"}
+		return []string{"event_framing", "health_addr", "ignore", "salt_call"}
 	}
 	return []string{
 		"api_health_addr", "api_max_calls", "api_max_streams", "event_framing", "event_queue_bytes", "git_known_hosts", "health_addr", "ignore", "layout",

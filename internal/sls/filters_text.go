@@ -14,7 +14,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/clock"
 	"github.com/saltwire/saltwire/internal/jinja"
+	"github.com/saltwire/saltwire/internal/lookup"
 	"github.com/saltwire/saltwire/internal/py"
 )
 
@@ -179,15 +181,15 @@ func shellQuote(v py.Value) py.Value {
 
 // pathJoin is Salt's, in which no later part starts afresh or climbs out.
 func pathJoin(first py.Value, more ...py.Value) string {
-	joined := normalPath(needPath(first))
+	joined := lookup.NormalPath(needPath(first))
 	for _, part := range more {
-		names := strings.Split(strings.ReplaceAll(strings.TrimLeft(normalPath(needPath(part)), "/"), `\`, "/"), "/")
+		names := strings.Split(strings.ReplaceAll(strings.TrimLeft(lookup.NormalPath(needPath(part)), "/"), `\`, "/"), "/")
 		for len(names) > 0 && names[0] == ".." {
 			names = names[1:]
 		}
-		joined = joinPaths(joined, strings.Join(names, "/"))
+		joined = lookup.JoinPaths(joined, strings.Join(names, "/"))
 	}
-	return normalPath(joined)
+	return lookup.NormalPath(joined)
 }
 
 // formatDate takes None for now, or the seconds since 1970, and writes the host's local time.
@@ -198,24 +200,9 @@ func formatDate(v py.Value, p []py.Value) py.Value {
 	} else if v != nil {
 		panic(py.Decline("strftime of the %s %.40s", py.TypeName(v), py.Str(v)))
 	}
-	layouts := map[string]string{
-		"Y": "2006", "y": "06", "m": "01", "d": "02", "H": "15", "M": "04", "S": "05", "j": "002", "F": "2006-01-02", "T": "15:04:05", "%": "%",
+	text, err := clock.Format(t, needString(p[0]))
+	if err != nil {
+		panic(py.Decline("this strftime (%w)", err))
 	}
-	var out strings.Builder
-	for rest := needString(p[0]); ; rest = rest[1:] {
-		text, after, found := strings.Cut(rest, "%")
-		if out.WriteString(text); strings.Contains(text, "\x00") {
-			panic(py.Decline("a null character in strftime"))
-		} else if !found {
-			return out.String()
-		}
-		rest = after
-		if letter := rest[:min(1, len(rest))]; letter == "s" {
-			fmt.Fprint(&out, t.Unix())
-		} else if layouts[letter] != "" {
-			out.WriteString(t.Format(layouts[letter]))
-		} else {
-			panic(py.Decline("%%%s in strftime", letter))
-		}
-	}
+	return text
 }

@@ -5,8 +5,8 @@ import (
 	"os"
 	"path"
 	"runtime"
-	"strings"
 
+	"github.com/saltwire/saltwire/internal/lookup"
 	"github.com/saltwire/saltwire/internal/py"
 )
 
@@ -32,7 +32,7 @@ func logFunction(name string) function {
 }
 
 func environFunction(name string) function {
-	lookup := func(key py.Value) (value py.Value, isText, found bool) {
+	variable := func(key py.Value) (value py.Value, isText, found bool) {
 		text, isText := py.AsText(key)
 		value, found = os.LookupEnv(text)
 		return value, isText, found
@@ -40,7 +40,7 @@ func environFunction(name string) function {
 	switch name {
 	case "get":
 		return taking(func(_ *Session, p []py.Value) py.Value {
-			if value, isText, found := lookup(p[0]); !isText {
+			if value, isText, found := variable(p[0]); !isText {
 				return false
 			} else if found {
 				return py.NeedText(py.TextOrBytes(py.Str(value)))
@@ -49,7 +49,7 @@ func environFunction(name string) function {
 		}, "key", py.Required, "default", "")
 	case "has_value":
 		return taking(func(_ *Session, p []py.Value) py.Value {
-			value, _, found := lookup(p[0])
+			value, _, found := variable(p[0])
 			return found && (p[1] == nil || py.Equal(value, p[1]))
 		}, "key", py.Required, "value", nil)
 	}
@@ -64,48 +64,19 @@ func needPath(v py.Value) string {
 	return py.NeedText(v)
 }
 
-func normalPath(name string) string {
-	if strings.HasPrefix(name, "//") && !strings.HasPrefix(name, "///") {
-		return "/" + path.Clean(name)
-	}
-	return path.Clean(name)
-}
-
-func joinPaths(joined string, more ...string) string {
-	for _, part := range more {
-		switch {
-		case strings.HasPrefix(part, "/"):
-			joined = part
-		case joined == "" || strings.HasSuffix(joined, "/"):
-			joined += part
-		default:
-			joined += "/" + part
-		}
-	}
-	return joined
-}
-
-func dirName(name string) string {
-	dir, _ := path.Split(name)
-	if trimmed := strings.TrimRight(dir, "/"); trimmed != "" {
-		return trimmed
-	}
-	return dir
-}
-
 func fileFunction(name string) function {
 	switch name {
 	case "normpath":
-		return unary("path", func(v py.Value) string { return normalPath(needPath(v)) })
+		return unary("path", func(v py.Value) string { return lookup.NormalPath(needPath(v)) })
 	case "dirname":
-		return unary("path", func(v py.Value) string { return dirName(needPath(v)) })
+		return unary("path", func(v py.Value) string { return lookup.DirName(needPath(v)) })
 	case "basename":
 		return unary("path", func(v py.Value) string { _, base := path.Split(needPath(v)); return base })
 	case "join":
 		return func(_ *Session, a py.Args) py.Value {
 			joined := ""
 			for _, part := range a.Only(1, len(a.Pos)) {
-				joined = joinPaths(joined, needPath(part))
+				joined = lookup.JoinPaths(joined, needPath(part))
 			}
 			return joined
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/saltwire/saltwire/internal/lookup"
 	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/saltyaml"
 )
@@ -156,7 +157,7 @@ func (s *Session) served(question string, name, env py.Value) bool {
 func findUp(s *Session, p []py.Value) py.Value {
 	dir, names := "", p[1]
 	if py.Truthy(p[0]) {
-		if dir = normalPath(needPath(p[0])); !s.served("", dir, p[2]) {
+		if dir = lookup.NormalPath(needPath(p[0])); !s.served("", dir, p[2]) {
 			panic(py.Raise("SaltInvocationError", "starting path not found in the state tree: %s", dir))
 		}
 	}
@@ -165,7 +166,7 @@ func findUp(s *Session, p []py.Value) py.Value {
 	} else if _, ok := names.(*py.List); !ok {
 		panic(py.Raise("SaltInvocationError", "filenames must be a string or a list of strings"))
 	}
-	for ; ; dir = dirName(dir) {
+	for ; ; dir = lookup.DirName(dir) {
 		for name := range py.Each(names) {
 			if full := pathJoin(dir, name); s.served("", full, p[2]) {
 				return full

@@ -21,6 +21,8 @@ type twins struct {
 	console
 	lab        *saltlab.Master
 	real, ours *saltlab.Node
+	// work has a folder for each, by its id.
+	work map[string]string
 }
 
 func TestMinionBesideARealOne(t *testing.T) {
@@ -48,7 +50,7 @@ mine_functions:
 	options := saltlab.Options{"multifunc_ordered": true, "grains": saltlab.Options{"roles": []string{"web", "db"}, "site": saltlab.Options{"rack": 4}}}
 	w := twins{lab: lab, real: lab.NewMinion(saltlab.Latest, "real", options), ours: lab.NewMinion(saltlab.Latest, "ours", options)}
 	for _, node := range []*saltlab.Node{w.real, w.ours} {
-		saltlab.WriteFiles(t, node.Dir, map[string]string{"grains": "{flat: {a: 1, b: 2}, tree: {b: {c: 2, d: 3}}, list: [1], word: w, gone: 1}"})
+		saltlab.WriteFiles(t, node.Dir, map[string]string{"grains": "{flat: {a: 1, b: 2}, tree: {b: {c: 2, d: 3}}, list: [1], word: w, gone: 1, mixed: [a, {b: 1}]}"})
 	}
 	startAll(lab.Node, w.real)
 	runMinion(t, w.ours).await(t)
@@ -60,6 +62,7 @@ mine_functions:
 	t.Run("mine", w.compareMines)
 	t.Run("arguments", w.compareArguments)
 	t.Run("options", w.compareOptions)
+	t.Run("config", w.compareConfig)
 	t.Run("files", w.checkFiles)
 	t.Run("links", w.compareLinks)
 	t.Run("term_job", w.compareTermination)

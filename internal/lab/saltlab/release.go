@@ -167,3 +167,21 @@ func tail(text string) string {
 	lines := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(lines[max(0, len(lines)-40):], "\n")
 }
+
+// PythonPath returns a folder, for PYTHONPATH, with packages that only some tests want beside a release.
+func PythonPath(t TB, release string, packages ...string) string {
+	t.Helper()
+	venv := filepath.Dir(Bin(t, release))
+	cache := filepath.Dir(venv)
+	dir := filepath.Join(cache, release+"+"+strings.Join(packages, "+"))
+	lock, err := lockFile(filepath.Join(cache, ".lock"), 0)
+	check(t, err)
+	defer lock.Close()
+	if done := filepath.Join(dir, "installed"); !exists(done) {
+		ctx, tools := context.Background(), filepath.Join(cache, "uv", "bin")
+		add := append([]string{filepath.Join(tools, "uv"), "pip", "install", "-q", "-p", venv, "--target", dir}, packages...)
+		check(t, runSteps(ctx, indexOfPip(ctx, filepath.Join(tools, "pip")), add))
+		check(t, os.WriteFile(done, nil, 0o600))
+	}
+	return dir
+}

@@ -1,4 +1,4 @@
-// Package command has the functions of the module cmd, and hands other functions to Salt's salt-call.
+// Package command runs commands as Salt's module cmd does, and hands other functions to Salt's salt-call.
 package command
 
 import (
@@ -6,49 +6,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
-	"unicode"
 
 	textunicode "golang.org/x/text/encoding/unicode"
 
+	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/minion/internal/function"
 	"github.com/saltwire/saltwire/minion/internal/pillar"
 	"github.com/saltwire/saltwire/minion/internal/system"
-	"github.com/saltwire/saltwire/minion/internal/values"
 	"github.com/saltwire/saltwire/payload"
 )
 
 var errTimeout = errors.New("the command's time is up")
-
-// cmdArgs takes by position those that Salt's two functions have in the same order.
-type cmdArgs struct {
-	Cmd                string `salt:"required"`
-	Cwd                string
-	Stdin              payload.Raw
-	Runas, Group       function.Lacking
-	Shell              payload.Raw
-	PythonShell, Env   payload.Raw
-	CleanEnv, Template function.Lacking
-	Rstrip             bool            `default:"true"`
-	Rest               []function.None `salt:"args"`
-	OutputLoglevel     payload.Raw     // nothing of a command is logged
-	Timeout            payload.Raw
-	IgnoreRetcode      bool
-}
-
-// cmdResult is the value of cmd.run_all.
-type cmdResult struct {
-	PID     int    `json:"pid"`
-	Retcode int    `json:"retcode"`
-	Stdout  string `json:"stdout"`
-	Stderr  string `json:"stderr"`
-}
 
 // Runner runs commands for a minion.
 type Runner struct {
@@ -57,140 +30,157 @@ type Runner struct {
 	AlwaysShell bool
 }
 
-// Functions belong to a [Runner].
-var Functions = sync.OnceValue(functions)
+// Where are the arguments that follow the command, in the same order, in all of Salt's functions.
+type Where struct {
+	Cwd   string
+	Stdin payload.Raw
+	Runas string
+	Group function.Lacking
+	Shell payload.Raw
+}
 
-func functions() function.Table {
-	runner := func(doc string, joined bool, value func(cmdResult) any) *function.Function {
-		return function.OnHost(function.Define(doc, func(r *Runner, ctx context.Context, a cmdArgs) (function.Result, error) {
-			done, err := r.runCommand(ctx, a, joined)
-			if a.IgnoreRetcode {
-				return function.Result{Value: value(done)}, err
-			}
-			return function.Result{Value: value(done), Retcode: done.Retcode}, err
+// How are arguments that are taken only by their names.
+type How struct {
+	Rest           []function.None `salt:"args"`
+	OutputLoglevel payload.Raw     // nothing of a command is logged
+	Umask, Timeout payload.Raw
+	PrependPath    string
+	IgnoreRetcode  bool
+
+	SuccessRetcodes payload.Raw
+}
+
+// Args are those of cmd.run_stdout, and most of those of its kin.
+type Args struct {
+	Cmd string `salt:"required"`
+	Where
+	PythonShell, Env payload.Raw
+	CleanEnv         bool
+	Template         function.Lacking
+	Rstrip           bool `default:"true"`
+	How
+	HideOutput bool
+}
+
+// Command is all that is known of one.
+type Command struct {
+	Args
+	// Words, if set, are the program and its arguments. Cmd is then only for the filters.
+	Words []string
+	// Joined sends the errors to the output. Background does not wait, and discards both.
+	Joined, Background bool
+}
+
+// Result is the value of cmd.run_all. It has no Retcode for a command in the background.
+type Result struct {
+	PID     int    `json:"pid"`
+	Retcode *int   `json:"retcode"`
+	Stdout  string `json:"stdout"`
+	Stderr  string `json:"stderr"`
+}
+
+// Functions belong to a [Runner].
+var Functions = sync.OnceValue(func() function.Table {
+	type runArgs struct {
+		Args
+		RedirectStderr payload.Raw
+		Bg             bool
+	}
+	runner := func(doc string, joined bool, value func(Result) any) *function.Function {
+		return function.OnHost(function.Define(doc, func(r *Runner, ctx context.Context, a runArgs) (function.Result, error) {
+			return r.Call(ctx, Command{Args: a.Args, Joined: a.RedirectStderr.Truthy() || joined && a.RedirectStderr == nil, Background: a.Bg}, value)
 		}))
 	}
 	return function.Table{
-		"cmd.run":     runner("Runs a command in a shell, and returns its output and errors.", true, func(r cmdResult) any { return r.Stdout }),
-		"cmd.run_all": runner("Runs a command in a shell, and returns its pid, retcode, stdout and stderr.", false, func(r cmdResult) any { return r }),
+		"cmd.run":     runner("Runs a command in a shell, and returns its output and errors.", true, func(r Result) any { return r.Stdout }),
+		"cmd.run_all": runner("Runs a command in a shell, and returns its pid, retcode, stdout and stderr.", false, func(r Result) any { return r }),
 	}
+})
+
+// Call runs a command for a function, whose value is a part of the result.
+func (r *Runner) Call(ctx context.Context, c Command, value func(Result) any) (function.Result, error) {
+	successes, err := c.successes()
+	if err != nil {
+		return function.Result{}, err
+	}
+	done, err := r.run(ctx, c, successes)
+	if c.HideOutput {
+		done.Stdout, done.Stderr = "", ""
+	}
+	if c.IgnoreRetcode || done.Retcode == nil {
+		return function.Result{Value: value(done)}, err
+	}
+	return function.Result{Value: value(done), Retcode: *done.Retcode}, err
 }
 
-func (r *Runner) runCommand(ctx context.Context, a cmdArgs, joined bool) (cmdResult, error) {
-	if err := r.Pillars.CheckCommand(ctx, a.Cmd); err != nil {
-		return cmdResult{}, err
+func (r *Runner) run(ctx context.Context, c Command, successes []int) (Result, error) {
+	if err := r.Pillars.CheckCommand(ctx, c.Cmd); err != nil {
+		return Result{}, err
+	}
+	var limit function.Seconds
+	if c.Timeout.Truthy() {
+		var err error
+		if limit, err = function.ToSeconds(c.Timeout); err != nil || c.Background {
+			return Result{}, function.Decline("timeout", fmt.Sprint(cmp.Or(err, errors.New("a command in the background has none"))))
+		}
 	}
 	// Salt uses a shell for a job, but not for a call from another function.
-	cmd, shown, err := a.command(function.ScopeOf(ctx).OfJob() || r.AlwaysShell)
+	cmd, shown, err := c.prepare(ctx, function.ScopeOf(ctx).OfJob() || r.AlwaysShell)
 	if err != nil {
-		return cmdResult{}, err
+		return Result{}, err
 	}
-	if a.Timeout.Truthy() {
-		limit, err := function.ToSeconds(a.Timeout)
-		if err != nil {
-			return cmdResult{}, function.Decline("timeout", err.Error())
-		}
+	if limit > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, limit.Duration(), errTimeout)
 		defer cancel()
 	}
-	var input []byte
-	if !a.Stdin.IsNil() {
-		input = []byte(strings.ReplaceAll(pytext.Str(a.Stdin), `\n`, "\n"))
+	var input, stdout, stderr []byte
+	if !c.Stdin.IsNil() {
+		input = []byte(strings.ReplaceAll(pytext.Str(c.Stdin), `\n`, "\n"))
 	}
-	stdout, stderr, err := system.Run(ctx, cmd, input, joined)
+	if c.Background {
+		err = system.Start(cmd)
+	} else {
+		stdout, stderr, err = system.Run(ctx, cmd, input, c.Joined)
+	}
 	switch {
 	case errors.Is(err, errTimeout) && cmd.Process != nil:
-		return cmdResult{PID: cmd.Process.Pid, Retcode: 1, Stdout: fmt.Sprintf("%s : Timed out after %s seconds", shown, pytext.Str(a.Timeout))}, nil
+		return Result{PID: cmd.Process.Pid, Retcode: new(1), Stdout: fmt.Sprintf("%s : Timed out after %s seconds", shown, pytext.Str(c.Timeout))}, nil
 	case err != nil && cmd.Process == nil && ctx.Err() == nil:
-		return cmdResult{}, fmt.Errorf("cannot start this cmd with its cwd and env: %w", err)
+		return Result{}, fmt.Errorf("cannot start this cmd with its cwd and env: %w", err)
 	case err != nil:
-		return cmdResult{}, err
+		return Result{}, err
+	case c.Background:
+		return Result{PID: cmd.Process.Pid}, nil
 	}
-	return cmdResult{cmd.Process.Pid, system.ExitCode(cmd.ProcessState), a.text(stdout), a.text(stderr)}, nil
+	code := system.ExitCode(cmd.ProcessState)
+	if slices.Contains(successes, code) {
+		code = 0
+	}
+	return Result{cmd.Process.Pid, &code, c.text(stdout), c.text(stderr)}, nil
+}
+
+// successes are given as a list, a number, or a text with commas.
+func (h How) successes() (codes []int, _ error) {
+	words := slices.Collect(h.SuccessRetcodes.Items())
+	if h.SuccessRetcodes.Kind() != payload.KindList && !h.SuccessRetcodes.IsNil() {
+		words = slices.Collect(payload.Texts(strings.Split(pytext.Str(h.SuccessRetcodes), ",")).Items())
+	}
+	for _, word := range words {
+		code, err := strconv.Atoi(strings.TrimSpace(pytext.Str(word)))
+		if err != nil {
+			return nil, function.Decline("success_retcodes", "want whole numbers")
+		}
+		codes = append(codes, code)
+	}
+	return codes, nil
 }
 
 // text replaces bytes that are not UTF-8 and trims, both as Python does.
-func (a cmdArgs) text(output []byte) string {
+func (a Args) text(output []byte) string {
 	output, _ = textunicode.UTF8.NewDecoder().Bytes(output) // it has no errors, only replacements
 	if !a.Rstrip {
 		return string(output)
 	}
-	return strings.TrimRightFunc(string(output), isSpace)
-}
-
-func isSpace(r rune) bool { return unicode.IsSpace(r) || r >= '\x1c' && r <= '\x1f' }
-
-// command also returns how Salt shows the command in a message.
-func (a cmdArgs) command(inShell bool) (cmd *exec.Cmd, shown string, err error) {
-	shell, _ := a.Shell.Text()
-	if a.PythonShell.Kind() == payload.KindBool {
-		inShell = a.PythonShell.Truthy()
-	}
-	switch {
-	case strings.TrimFunc(a.Cmd, isSpace) == "":
-		return nil, "", function.Decline("cmd", "it is empty")
-	case a.Shell != nil && !system.IsShell(shell):
-		return nil, "", function.Decline("shell", "want the path of a program")
-	case !a.PythonShell.IsNil() && a.PythonShell.Kind() != payload.KindBool:
-		return nil, "", function.Decline("python_shell", "want True or False, found "+values.Describe(a.PythonShell))
-	}
-	env, err := a.environment()
-	if err != nil {
-		return nil, "", err
-	}
-	dir := a.Cwd
-	if dir == "" {
-		if dir, _ = os.UserHomeDir(); !system.IsDir(dir) {
-			dir = string(filepath.Separator)
-		}
-	} else if !filepath.IsAbs(dir) || !system.IsDir(dir) {
-		return nil, "", function.Worded(fmt.Sprintf("ERROR: Specified cwd '%s' either not absolute or does not exist", dir))
-	}
-	if cmd, shown = system.ShellCommand(cmp.Or(shell, system.DefaultShell()), a.Cmd), a.Cmd; !inShell {
-		if cmd, err = plainCommand(a.Cmd, env); err != nil {
-			return nil, "", err
-		}
-		shown = pytext.Str(payload.Texts(cmd.Args))
-	}
-	cmd.Dir, cmd.Env = dir, env
-	return cmd, shown, nil
-}
-
-// plainCommand splits a command into a program and its arguments.
-func plainCommand(command string, env []string) (*exec.Cmd, error) {
-	words, err := splitWords(command)
-	if err != nil || len(words) == 0 {
-		return nil, function.Decline("cmd", fmt.Sprint(cmp.Or(err, errors.New("it is empty"))))
-	}
-	// Salt looks for the program along the command's own PATH.
-	if !strings.Contains(words[0], "/") && slices.ContainsFunc(env, func(e string) bool { return strings.HasPrefix(e, "PATH=") && e != "PATH="+os.Getenv("PATH") }) {
-		return nil, function.Decline("env", "without a shell, another PATH needs the program's full path")
-	}
-	return exec.Command(words[0], words[1:]...), nil
-}
-
-// environment sets the C locale, as Salt does so that output can be parsed. Env is a map, or a list of maps of one entry.
-func (a cmdArgs) environment() ([]string, error) {
-	maps := slices.Collect(a.Env.Items())
-	if a.Env.Truthy() && a.Env.Kind() != payload.KindMap && a.Env.Kind() != payload.KindList ||
-		slices.ContainsFunc(maps, func(item payload.Raw) bool { return item.Kind() != payload.KindMap || item.Len() != 1 }) {
-		return nil, function.Decline("env", "want a map, or a list of maps of one entry each")
-	}
-	// A command must not speak to systemd in the minion's name.
-	env := slices.DeleteFunc(append(os.Environ(), "LANGUAGE=C"), func(e string) bool { return strings.HasPrefix(e, "NOTIFY_SOCKET=") })
-	for category := range strings.FieldsSeq("CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION") {
-		env = append(env, "LC_"+category+"=C")
-	}
-	for key, value := range values.Overlay(append(maps, a.Env)...).Fields() {
-		name, _ := key.Text()
-		if !values.IsText(key) || strings.Contains(name, "=") {
-			return nil, function.Decline("env", "want names that are UTF-8 text without =")
-		}
-		if value.IsNil() {
-			value = payload.Text("")
-		}
-		env = append(env, name+"="+pytext.Str(value))
-	}
-	return env, nil
+	return strings.TrimRightFunc(string(output), py.IsSpace)
 }

@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// splitWords reads quotes and backslashes as Python's shlex.split does.
-func splitWords(command string) (words []string, _ error) {
+// SplitWords reads quotes and backslashes as Python's shlex.split does.
+func SplitWords(command string) (words []string, _ error) {
 	var word []byte
 	var quote byte
 	begun := false

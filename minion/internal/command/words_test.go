@@ -9,7 +9,7 @@ import (
 func FuzzSplitWords(f *testing.F) {
 	f.Add(`a "b \" c" 'd\' e\ f ""`)
 	f.Fuzz(func(t *testing.T, command string) {
-		words, err := splitWords(command)
+		words, err := SplitWords(command)
 		if err != nil {
 			return
 		}
@@ -17,7 +17,7 @@ func FuzzSplitWords(f *testing.F) {
 		for _, word := range words {
 			quoted += " '" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
-		if again, err := splitWords(quoted); err != nil || !slices.Equal(again, words) {
+		if again, err := SplitWords(quoted); err != nil || !slices.Equal(again, words) {
 			t.Errorf("%q became %q, %v", words, again, err)
 		}
 	})

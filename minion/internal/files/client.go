@@ -37,6 +37,14 @@ func (f remoteFile) String() string { return scheme + f.path + "?saltenv=" + f.e
 
 func (f remoteFile) name() message.File { return message.File{Path: f.path, SaltEnv: f.env} }
 
+// literal names a file so that the master takes no part of its name for a query.
+func literal(name, env string) remoteFile {
+	if strings.Contains(name, "?") || strings.HasPrefix(name, "|") {
+		name = "|" + name
+	}
+	return remoteFile{name, env}
+}
+
 func (c *Client) saltenv(asked string) string { return cmp.Or(asked, c.SaltEnv, "base") }
 
 func (c *Client) parseURL(url, env string) (remoteFile, error) {

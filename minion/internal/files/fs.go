@@ -37,10 +37,7 @@ func (t tree) Open(name string) (fs.File, error) {
 }
 
 func (t tree) open(name string) (fs.File, error) {
-	file := remoteFile{name, t.env}
-	if strings.Contains(name, "?") || strings.HasPrefix(name, "|") {
-		file.path = "|" + name // which makes the master take it literally
-	}
+	file := literal(name, t.env)
 	if name != "." {
 		found, err := masters.Ask(t.ctx, t.Masters, message.FileHashAndStat{File: file.name()})
 		if err != nil {

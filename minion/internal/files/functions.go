@@ -99,26 +99,35 @@ func (c *Client) withFile(ctx context.Context, a urlArgs, missing any, f func(re
 	return f(file, sum)
 }
 
-// boundedText fails once it is full.
-type boundedText struct{ text strings.Builder }
-
-func (b *boundedText) Write(p []byte) (int, error) {
-	if b.text.Len()+len(p) > maxFileText {
-		return 0, fmt.Errorf("the file at this path is over %d MiB", maxFileText>>20)
+// Read returns the content of a file of at most so many bytes. A missing one is [fs.ErrNotExist].
+func (c *Client) Read(ctx context.Context, url, env string, limit int64) ([]byte, error) {
+	file, sum, err := c.findFile(ctx, url, env)
+	if err != nil {
+		return nil, err
 	}
-	return b.text.Write(p)
+	return c.read(ctx, file, sum, limit)
+}
+
+func (c *Client) read(ctx context.Context, file remoteFile, sum message.Hash, limit int64) (content []byte, _ error) {
+	download, err := c.reader(ctx, file, sum)
+	if err == nil {
+		content, err = io.ReadAll(io.LimitReader(download, limit+1))
+	}
+	if int64(len(content)) > limit {
+		return nil, fmt.Errorf("the file at the path %s is over %d MiB", file, limit>>20)
+	} else if err != nil {
+		return nil, fmt.Errorf("%s: %w", file, err)
+	}
+	return content, nil
 }
 
 func (c *Client) fileText(ctx context.Context, a urlArgs) (any, error) {
 	return c.withFile(ctx, a, false, func(file remoteFile, sum message.Hash) (any, error) {
-		var content boundedText
-		if err := c.fetch(ctx, file, sum, &content); err != nil {
-			return nil, err
+		content, err := c.read(ctx, file, sum, maxFileText)
+		if err == nil && !utf8.Valid(content) {
+			err = fmt.Errorf("the file at the path %s is not UTF-8 text", file)
 		}
-		if !utf8.ValidString(content.text.String()) {
-			return nil, fmt.Errorf("the file at the path %s is not UTF-8 text", file)
-		}
-		return content.text.String(), nil
+		return string(content), err
 	})
 }
 
@@ -158,22 +167,36 @@ func (c *Client) getFile(ctx context.Context, a getFileArgs) (any, error) {
 		} else if system.IsDir(dest) || strings.HasSuffix(dest, `\`) {
 			dest += string(filepath.Separator) + path.Base(file.path)
 		}
-		if holds(dest, sum) {
-			return dest, nil
-		}
-		if folder := filepath.Dir(dest); a.Makedirs {
-			if err := os.MkdirAll(folder, 0o777); err != nil {
-				return nil, fmt.Errorf("the folder of dest: %w", err)
-			}
-		} else if !system.IsDir(folder) {
-			return nil, fmt.Errorf("the folder of dest, %s, is missing; makedirs=True makes it", folder)
-		}
-		fetch := func(w io.Writer) error { return c.fetch(ctx, file, sum, w) }
-		if _, err := os.Lstat(dest); err == nil {
-			return dest, system.RewriteFile(dest, fetch)
-		}
-		return dest, system.ReplaceFile(dest, 0o666, fetch)
+		return dest, c.store(ctx, file, sum, dest, a.Makedirs)
 	})
+}
+
+// Copy is cp.get_file with makedirs, for a name that the master has listed.
+func (c *Client) Copy(ctx context.Context, name, env, dest string) error {
+	file := literal(name, env)
+	sum, err := masters.Ask(ctx, c.Masters, message.FileHash{File: file.name()})
+	if err != nil || sum.Sum == "" {
+		return cmp.Or[error](err, missingFile{file})
+	}
+	return c.store(ctx, file, sum, dest, true)
+}
+
+func (c *Client) store(ctx context.Context, file remoteFile, sum message.Hash, dest string, makeDirs bool) error {
+	if holds(dest, sum) {
+		return nil
+	}
+	if folder := filepath.Dir(dest); makeDirs {
+		if err := os.MkdirAll(folder, 0o777); err != nil {
+			return fmt.Errorf("the folder of dest: %w", err)
+		}
+	} else if !system.IsDir(folder) {
+		return fmt.Errorf("the folder of dest, %s, is missing; makedirs=True makes it", folder)
+	}
+	fetch := func(w io.Writer) error { return c.fetch(ctx, file, sum, w) }
+	if _, err := os.Lstat(dest); err == nil {
+		return system.RewriteFile(dest, fetch)
+	}
+	return system.ReplaceFile(dest, 0o666, fetch)
 }
 
 func (c *Client) push(ctx context.Context, a pushArgs) (_ bool, err error) {

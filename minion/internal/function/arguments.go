@@ -50,6 +50,15 @@ func Decline(name, why string) error {
 	return argumentError{error: fmt.Errorf("argument '%s': %s", name, why)}
 }
 
+// Lacks is [Decline] for a cause that lies in the host, and in no argument.
+func Lacks(why string) error { return argumentError{error: Worded("ERROR: " + why)} }
+
+// IsDeclined reports whether a function has left a call to the fallback.
+func IsDeclined(err error) bool {
+	_, declined := errors.AsType[argumentError](err)
+	return declined
+}
+
 // vet checks the arguments of a built-in function, and puts them in the form that their fields take.
 func vet(s *bind.Signature, positional []payload.Raw, keywords []job.Keyword) (err error) {
 	for i, value := range positional {

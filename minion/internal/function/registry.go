@@ -136,8 +136,7 @@ func (r *Registry) Dispatch(ctx context.Context, call job.Call) (value any, err 
 		}
 	}
 	// Salt's own function may take the arguments that ours declines.
-	_, declined := errors.AsType[argumentError](err)
-	if r.Fallback == nil || r.IsDisabled(call.Fun) || f != nil && (!salts || f.ours || !declined) {
+	if r.Fallback == nil || r.IsDisabled(call.Fun) || f != nil && (!salts || f.ours || !IsDeclined(err)) {
 		return value, err
 	}
 	value, fallbackErr := r.Fallback(ctx, call)

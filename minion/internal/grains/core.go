@@ -50,8 +50,8 @@ func readText(root fs.FS, names ...string) string {
 	return ""
 }
 
-// pairs yields the trimmed names and values of the lines that have a separator.
-func pairs(text, separator string) iter.Seq2[string, string] {
+// Pairs yields the trimmed names and values of the lines that have a separator.
+func Pairs(text, separator string) iter.Seq2[string, string] {
 	return func(yield func(string, string) bool) {
 		for line := range strings.Lines(text) {
 			if name, value, ok := strings.Cut(line, separator); ok && !yield(strings.TrimSpace(name), strings.TrimSpace(value)) {
@@ -67,7 +67,7 @@ func hardwareGrains(root fs.FS) map[string]any {
 		grains["machine_id"] = id
 	}
 	processors := 0
-	for name, value := range pairs(readText(root, "proc/cpuinfo"), ":") {
+	for name, value := range Pairs(readText(root, "proc/cpuinfo"), ":") {
 		switch name {
 		case "processor":
 			processors++
@@ -76,7 +76,7 @@ func hardwareGrains(root fs.FS) map[string]any {
 			grains["cpu_model"] = value
 		}
 	}
-	for name, value := range pairs(readText(root, "proc/meminfo"), ":") {
+	for name, value := range Pairs(readText(root, "proc/meminfo"), ":") {
 		if grain := map[string]string{"MemTotal": "mem_total", "SwapTotal": "swap_total"}[name]; grain != "" {
 			kib, _ := strconv.ParseInt(strings.TrimSuffix(value, " kB"), 10, 64)
 			grains[grain] = kib / 1024

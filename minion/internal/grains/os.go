@@ -39,7 +39,7 @@ type distribution struct{ name, full, version, codename string }
 
 func readAssignments(root fs.FS, names ...string) map[string]string {
 	values := map[string]string{}
-	for name, value := range pairs(readText(root, names...), "=") {
+	for name, value := range Pairs(readText(root, names...), "=") {
 		values[name] = strings.Trim(value, `"'`)
 	}
 	return values
@@ -131,4 +131,32 @@ func osArch(family, machine string) string {
 		return machine
 	}
 	return cmp.Or(map[string]string{"386": "i386", "arm": "armhf", "ppc64le": "ppc64el", "mipsle": "mipsel", "mips64le": "mips64el"}[runtime.GOARCH], runtime.GOARCH)
+}
+
+// LSB returns the grains lsb_distrib_*. A nil value says that the host has none of that name.
+func LSB(root fs.FS) map[string]any {
+	release, lsb := readAssignments(root, "etc/os-release", "usr/lib/os-release"), readAssignments(root, "etc/lsb-release")
+	found := map[string]any{"lsb_distrib_id": nil, "lsb_distrib_release": nil, "lsb_distrib_codename": nil, "lsb_distrib_description": nil}
+	set := func(grain string, from map[string]string, names ...string) {
+		for _, name := range slices.Backward(names) {
+			if value, ok := from[name]; ok {
+				found["lsb_distrib_"+grain] = value
+			}
+		}
+	}
+	for _, grain := range []string{"id", "release", "codename", "description"} {
+		set(grain, lsb, "DISTRIB_"+strings.ToUpper(grain))
+	}
+	if lsb["DISTRIB_ID"] == "" {
+		set("id", release, "NAME")
+		set("release", release, "VERSION_ID")
+		set("codename", release, "VERSION_CODENAME", "PRETTY_NAME")
+	}
+	codename, _ := found["lsb_distrib_codename"].(string)
+	if _, bracketed, ok := strings.Cut(codename, "("); ok && (release["ID"] == "rocky" || release["ID"] == "almalinux") {
+		found["lsb_distrib_codename"], _, _ = strings.Cut(bracketed, ")")
+	} else if strings.Contains(codename, "CentOS Linux 7") || strings.Contains(codename, "CentOS Linux 8") {
+		found["lsb_distrib_release"] = nil
+	}
+	return found
 }

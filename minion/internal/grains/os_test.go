@@ -5,6 +5,7 @@ package grains
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"os"
 	"strings"
 	"testing"
@@ -25,7 +26,7 @@ for root in sys.argv[1:]:
     grains = core._linux_distribution_data()
     if grains["osrelease"]:
         grains.update(core._osrelease_data(grains["os"], grains["osfullname"], grains["osrelease"]))
-    print(json.dumps({name: value for name, value in grains.items() if name.startswith("os")}, sort_keys=True, separators=(",", ":")))
+    print(json.dumps({name: value for name, value in grains.items() if name.startswith(("os", "lsb_"))}, sort_keys=True, separators=(",", ":")))
 `
 
 func TestOSGrainsAreThoseOfSalt(t *testing.T) {
@@ -64,7 +65,8 @@ func TestOSGrainsAreThoseOfSalt(t *testing.T) {
 	answers := strings.Split(saltlab.Python(t, saltlab.Latest, saltsOSGrains, "", roots...), "\n")
 	for i, root := range roots {
 		grains := osGrains(os.DirFS(root), "Linux", "")
-		delete(grains, "osarch")
+		maps.Copy(grains, LSB(os.DirFS(root)))
+		maps.DeleteFunc(grains, func(name string, value any) bool { return name == "osarch" || value == nil })
 		if got, _ := json.Marshal(grains); string(got) != answers[i] {
 			t.Errorf("%s:\n got %s\nSalt %s", hosts[i], got, answers[i])
 		}

@@ -280,3 +280,15 @@ func (j *Table) Describe(wanted func(*job.Job) bool) (reports []payload.Raw) {
 	}
 	return reports
 }
+
+// Runs reports whether a job with such a call has begun and has no outcome yet.
+func (j *Table) Runs(wanted func(job.Call) bool) bool {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, t := range j.active {
+		if !t.queued && !t.answered && slices.ContainsFunc(t.Calls, wanted) {
+			return true
+		}
+	}
+	return false
+}

@@ -50,7 +50,9 @@ type Store struct {
 	links   map[*uplink.Link]*link
 	asked   uint64
 	changed chan struct{} // nil unless someone waits
-	noted   []string      // what the grain lists as unsupported
+	// objections say, by module, which entries it cannot obey and why.
+	objections map[string]payload.Raw
+	noted      []string // what the grain lists as unsupported
 }
 
 // link is what the store knows of one master, also with failover.

@@ -2,6 +2,7 @@ package pillar
 
 import (
 	"context"
+	"maps"
 	"slices"
 
 	"github.com/saltwire/saltwire/channel/message"
@@ -38,7 +39,25 @@ func (s *Store) unsupportedIn(pillar, grains payload.Raw) payload.Raw {
 			found.Text("pillar:"+name, why)
 		}
 	}
+	for _, module := range slices.Sorted(maps.Keys(s.objections)) {
+		found.Copy(s.objections[module])
+	}
 	return found.Build()
+}
+
+// Object replaces a module's map of the entries that it cannot obey, each with the reason. They are reported like unsupported options.
+func (s *Store) Object(ctx context.Context, module string, reasons payload.Raw) {
+	s.mu.Lock()
+	same := sameValue(values.Overlay(s.objections[module]), reasons)
+	if s.objections == nil {
+		s.objections = map[string]payload.Raw{}
+	}
+	s.objections[module] = reasons
+	if s.mu.Unlock(); !same {
+		for _, l := range s.Masters.All() {
+			s.reportUnsupported(ctx, l)
+		}
+	}
 }
 
 // reportUnsupported tells the log and a master of such options when they appear, and keeps their grain.
@@ -59,8 +78,11 @@ func (s *Store) reportUnsupported(ctx context.Context, l *uplink.Link) {
 		}
 		s.Grains.Note(note.Build())
 	}
-	news := found.Truthy() && !sameValue(found, state.reported)
-	state.reported = found
+	session := s.Masters.Session(l)
+	news := session != nil && found.Truthy() && !sameValue(found, state.reported)
+	if session != nil { // else it is told with its first pillar
+		state.reported = found
+	}
 	s.mu.Unlock()
 	for key, value := range found.Fields() {
 		if name, _ := key.Text(); !slices.Contains(known, name) {
@@ -72,7 +94,7 @@ func (s *Store) reportUnsupported(ctx context.Context, l *uplink.Link) {
 		return
 	}
 	s.Host.Crew.Go(func() {
-		if _, err := uplink.Ask(s.Masters.Session(l), l, message.Event{Tag: "salt/minion/" + s.ID + "/unsupported", Data: found}); err != nil {
+		if _, err := uplink.Ask(session, l, message.Event{Tag: "salt/minion/" + s.ID + "/unsupported", Data: found}); err != nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
 			state.reported = nil // so that the next pillar brings another attempt

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
 	"os/exec"
 	"sync"
 	"syscall"
@@ -96,4 +97,30 @@ func endProgram(ctx context.Context, cmd *exec.Cmd, ended <-chan struct{}) {
 		}
 	}
 	signalAll(cmd.Process, syscall.SIGKILL)
+}
+
+// Start starts a program that nobody waits for, and whose output is discarded.
+func Start(cmd *exec.Cmd) error {
+	inOwnGroup(cmd)
+	err := cmd.Start()
+	if err == nil {
+		go func() { _ = cmd.Wait() }()
+	}
+	return err
+}
+
+// WriteProgram makes a temporary file, as os.CreateTemp does, that its owner may read and run.
+func WriteProgram(dir, pattern string, content []byte) (name string, err error) {
+	withoutForks(func() {
+		var file *os.File
+		if file, err = os.CreateTemp(dir, pattern); err != nil {
+			return
+		}
+		name = file.Name()
+		_, err = file.Write(content)
+		if err = cmp.Or(err, file.Chmod(0o500), file.Close()); err != nil {
+			_ = os.Remove(name)
+		}
+	})
+	return name, err
 }

@@ -4,12 +4,15 @@ package system
 
 import (
 	"cmp"
+	"context"
 	"io/fs"
 	"os"
 	"os/exec"
 	"runtime"
 	"strings"
 	"syscall"
+
+	"github.com/saltwire/saltwire/minion/internal/function"
 )
 
 // DefaultShell is the one in which commands run.
@@ -25,6 +28,13 @@ func IsShell(name string) bool {
 func ShellCommand(shell, command string) *exec.Cmd { return exec.Command(shell, "/c", command) }
 
 func inOwnGroup(*exec.Cmd) {}
+
+// RunAs needs Unix.
+func RunAs(context.Context, *exec.Cmd, Account) error {
+	return function.Decline("runas", "it needs Unix")
+}
+
+func withoutForks(f func()) { f() }
 
 // signalAll kills the program alone, where there are neither signals nor process groups.
 func signalAll(program *os.Process, _ syscall.Signal) { _ = program.Kill() }

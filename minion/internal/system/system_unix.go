@@ -5,6 +5,9 @@ package system
 import (
 	"bytes"
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
@@ -27,7 +30,38 @@ func IsShell(path string) bool {
 // ShellCommand runs a command in a shell.
 func ShellCommand(shell, command string) *exec.Cmd { return exec.Command(shell, "-c", command) }
 
-func inOwnGroup(cmd *exec.Cmd) { cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} }
+func attributes(cmd *exec.Cmd) *syscall.SysProcAttr {
+	cmd.SysProcAttr = cmp.Or(cmd.SysProcAttr, new(syscall.SysProcAttr))
+	return cmd.SysProcAttr
+}
+
+func inOwnGroup(cmd *exec.Cmd) { attributes(cmd).Setpgid = true }
+
+// RunAs has a program run as a user, with all of that one's groups.
+func RunAs(ctx context.Context, cmd *exec.Cmd, user Account) error {
+	if user.ID == os.Geteuid() {
+		return nil
+	}
+	groups, err := Ask(ctx, "id", "-G", "--", user.Name)
+	if err != nil || groups.Code != 0 {
+		return fmt.Errorf("the groups of %s: %w", user.Name, cmp.Or(err, errors.New(groups.Stderr)))
+	}
+	as := &syscall.Credential{Uid: uint32(user.ID), Gid: uint32(user.GID)}
+	for group := range strings.FieldsSeq(groups.Stdout) {
+		if gid, err := strconv.ParseUint(group, 10, 32); err == nil {
+			as.Groups = append(as.Groups, uint32(gid))
+		}
+	}
+	attributes(cmd).Credential = as
+	return nil
+}
+
+// withoutForks keeps other programs from starting meanwhile. One that did would hold a file open, which then could not be run.
+func withoutForks(f func()) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	f()
+}
 
 // signalAll reaches a program's group and, where /proc shows them, the descendants that have left it.
 func signalAll(program *os.Process, signal syscall.Signal) {

@@ -30,7 +30,7 @@ func ReadYAML(file string) (payload.Raw, error) {
 // WriteYAML replaces a file by a map, in Salt's layout. A new file is private.
 func WriteYAML(file string, data payload.Raw) error {
 	var text string
-	err := py.Try(func() { text = saltyaml.Dump(py.FromRaw(data), saltyaml.Style{}) })
+	err := py.Try(func() { text = saltyaml.Dump(py.FromRaw(data), saltyaml.Style{}) + "\n" })
 	if err == nil {
 		_, err = saltyaml.LoadMap([]byte(text))
 	}

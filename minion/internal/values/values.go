@@ -101,3 +101,13 @@ func Compute(f func() py.Value) (raw payload.Raw, _ error) {
 	err := py.Try(func() { raw = py.ToRaw(f()) })
 	return raw, err
 }
+
+// With returns a map, which may be nil, with one entry set.
+func With(entries payload.Raw, key string, value payload.Raw) payload.Raw {
+	return Overlay(entries, new(payload.Builder).Raw(key, value).Build())
+}
+
+// Without returns a map without some entries.
+func Without(entries payload.Raw, keys ...string) payload.Raw {
+	return new(payload.Builder).Copy(entries, keys...).Build()
+}

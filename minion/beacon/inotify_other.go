@@ -1,0 +1,5 @@
+//go:build !linux
+
+package beacon
+
+func inotifyKind() Kind { return Kind{} }
