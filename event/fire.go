@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/saltwire/saltwire/payload"
@@ -36,13 +37,19 @@ type writer struct {
 //
 // If the bus cannot be reached Fire fails at once, with an error for package
 // retry. Data over [MaxSize] is [ErrInvalid].
-func (c *Client) Fire(ctx context.Context, e Event) error {
-	e, err := e.stamped()
-	if err != nil {
-		return err
-	}
-	if e.Data = payload.Normalize(e.Data); len(e.Data) > MaxSize {
-		return fmt.Errorf("%w %.80q: the data has %d bytes, and the limit is %d", ErrInvalid, e.Tag, len(e.Data), MaxSize)
+func (c *Client) Fire(ctx context.Context, e Event) error { return c.FireAll(ctx, e) }
+
+// FireAll is [Client.Fire] for several events, and much quicker than a call for each. If one of them is
+// invalid, none is fired. After another error, the first ones may have been.
+func (c *Client) FireAll(ctx context.Context, events ...Event) (err error) {
+	events = slices.Clone(events)
+	for i, e := range events {
+		if e, err = e.stamped(); err != nil {
+			return err
+		} else if e.Data = payload.Normalize(e.Data); len(e.Data) > MaxSize {
+			return fmt.Errorf("%w %.80q: the data has %d bytes, and the limit is %d", ErrInvalid, e.Tag, len(e.Data), MaxSize)
+		}
+		events[i] = e
 	}
 	if err := c.firing.Enter(ctx); err != nil {
 		return err
@@ -56,7 +63,7 @@ func (c *Client) Fire(ctx context.Context, e Event) error {
 			c.writer, err = c.openWriter(ctx)
 		}
 		if c.writer != nil {
-			if err = c.writer.write(ctx, e); err == nil {
+			if events, err = c.writer.write(ctx, events...); err == nil {
 				return nil
 			}
 			c.dropWriter()
@@ -75,9 +82,23 @@ func (c *Client) dropWriter() {
 	}
 }
 
-func (w *writer) write(ctx context.Context, e Event) error {
-	_, err := w.Do(ctx, w.framing.append(make([]byte, 0, len(e.Tag)+len(e.Data)+32), e))
-	return err
+// write returns the events that have not left.
+func (w *writer) write(ctx context.Context, events ...Event) ([]Event, error) {
+	for len(events) > 0 {
+		n, size := 0, 0
+		for ; n < len(events) && (n == 0 || size+len(events[n].Data) < batchSize); n++ {
+			size += len(events[n].Tag) + len(events[n].Data) + 32
+		}
+		frames := make([]byte, 0, size)
+		for _, e := range events[:n] {
+			frames = w.framing.append(frames, e)
+		}
+		if _, err := w.Do(ctx, frames); err != nil {
+			return events, err
+		}
+		events = events[n:]
+	}
+	return nil, nil
 }
 
 func (c *Client) newWriter(framing Framing) (*writer, error) {
@@ -132,7 +153,7 @@ func (c *Client) probe(ctx context.Context) (found *writer, err error) {
 	for i := range 2 * probeRounds {
 		w := writers[i%2]
 		e, _ := Event{Tag: tag + w.framing.String()}.stamped()
-		if err := w.write(ctx, e); err != nil {
+		if _, err := w.write(ctx, e); err != nil {
 			return nil, err
 		}
 		framing, err := awaitProbe(ctx, feed, tag, firstProbeWait<<(i/2))

@@ -47,8 +47,20 @@ func IDTime(jid string) (time.Time, bool) {
 	if len(digits) != len(idLayout)-1 {
 		return time.Time{}, false
 	}
-	t, err := time.Parse(idLayout, digits[:14]+"."+digits[14:])
-	return t, err == nil
+	// time.Parse would be most of what a list of jobs costs.
+	var n [7]int
+	for i, c := range []byte(digits) {
+		if c < '0' || c > '9' {
+			return time.Time{}, false
+		}
+		field := min(max(i/2-1, 0), 6)
+		n[field] = 10*n[field] + int(c-'0')
+	}
+	t := time.Date(n[0], time.Month(n[1]), n[2], n[3], n[4], n[5], 1000*n[6], time.UTC)
+	if _, month, day := t.Date(); int(month) != n[1] || day != n[2] || n[3] > 23 || n[4] > 59 || n[5] > 59 {
+		return time.Time{}, false
+	}
+	return t, true
 }
 
 // ErrBadID is wrapped by the errors of [CheckID] and [CheckMinionID].

@@ -1,6 +1,7 @@
 package job
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -50,16 +51,69 @@ func (r *StateRun) UnmarshalPayload(value payload.Raw) error {
 		}
 		return nil
 	}
-	r.States = make([]State, 0, value.Len())
+	r.States = make([]State, value.Len())
+	texts, i := new(arena), 0
 	for key, fields := range value.Fields() {
-		s, err := ParseState(fields)
-		if name, _ := key.Text(); err != nil || !s.setKey(name) {
+		s := &r.States[i]
+		if err := s.parse(fields, texts); err != nil || !s.setKey(key, texts) {
 			return fmt.Errorf("%.80s is not the result of a state", key)
 		}
-		r.States = append(r.States, s)
+		i++
 	}
-	slices.SortStableFunc(r.States, func(a, b State) int { return cmp.Compare(a.Number, b.Number) })
+	r.States = r.States[:i]
+	for i := 1; i < len(r.States); i++ {
+		if r.States[i].Number < r.States[i-1].Number {
+			slices.SortStableFunc(r.States, func(a, b State) int { return cmp.Compare(a.Number, b.Number) })
+			break
+		}
+	}
 	return nil
+}
+
+// An arena keeps many short texts in one allocation, and a text that repeats the state before it in none.
+type arena struct {
+	chunk             strings.Builder
+	bytes             []byte
+	fun, sls, comment string
+}
+
+// arenaSize is the most memory that a short text which is kept can hold on to.
+const arenaSize = 4 << 10
+
+func (a *arena) join(parts ...[]byte) string {
+	size := 0
+	for _, part := range parts {
+		size += len(part)
+	}
+	if size > a.chunk.Cap()-a.chunk.Len() {
+		grown := max(size, min(2*a.chunk.Cap()+128, arenaSize))
+		a.chunk.Reset()
+		a.chunk.Grow(grown)
+	}
+	for _, part := range parts {
+		a.chunk.Write(part)
+	}
+	return a.chunk.String()[a.chunk.Len()-size:]
+}
+
+// lines returns a text, or a list of texts joined. It takes like if that is the same.
+func (a *arena) lines(value payload.Raw, like string) string {
+	text, ok := value.Bytes()
+	switch {
+	case !ok:
+		return strings.Join(value.Strings(), "\n")
+	case string(text) == like:
+		return like
+	}
+	return a.join(text)
+}
+
+func (a *arena) clone(value payload.Raw) payload.Raw {
+	if len(value) > cap(a.bytes)-len(a.bytes) {
+		a.bytes = make([]byte, 0, max(len(value), 256))
+	}
+	a.bytes = append(a.bytes, value...)
+	return slices.Clip(a.bytes[len(a.bytes)-len(value):])
 }
 
 // MarshalPayload writes the run as a minion returns it.
@@ -94,62 +148,91 @@ func (s State) Load() payload.Raw {
 
 // ParseState reads the result of one state, which does not name its function.
 func ParseState(fields payload.Raw) (s State, err error) {
+	err = s.parse(fields, new(arena))
+	return s, err
+}
+
+func (s *State) parse(fields payload.Raw, texts *arena) error {
 	var result payload.Raw
 	for key, value := range fields.Fields() {
 		switch name, _ := key.Bytes(); string(name) {
 		case "result":
 			result = value
 		case "__id__":
-			s.ID = lines(value)
+			s.ID = texts.lines(value, s.Name)
 		case "name":
-			s.Name = lines(value)
+			s.Name = texts.lines(value, s.ID)
 		case "__sls__":
-			s.SLS = lines(value)
+			s.SLS = texts.lines(value, texts.sls)
+			texts.sls = s.SLS
 		case "comment":
-			s.Comment = lines(value)
+			s.Comment = texts.lines(value, texts.comment)
+			texts.comment = s.Comment
 		case "warnings":
 			s.Warnings = value.Strings()
 		case "start_time":
-			s.Started = lines(value)
+			s.Started = texts.lines(value, "")
 		case "changes":
-			s.Changes = slices.Clone(value)
+			s.Changes = texts.clone(value)
 		case "__run_num__":
 			number, _ := value.Int()
 			s.Number = int(number)
 		case "duration":
 			millis, ok := value.Float()
 			if !ok { // a state that ran in parallel, in some releases
-				millis, _ = strconv.ParseFloat(strings.TrimSuffix(lines(value), " ms"), 64)
+				millis, _ = strconv.ParseFloat(strings.TrimSuffix(texts.lines(value, ""), " ms"), 64)
 			}
 			s.Duration = time.Duration(math.Round(millis * float64(time.Millisecond)))
 		}
 	}
 	if result == nil {
-		return s, errors.New("the state has no result")
+		return errors.New("the state has no result")
 	}
 	s.Pending, s.Failed = result.IsNil(), !result.IsNil() && !result.Truthy()
-	return s, nil
-}
-
-func lines(value payload.Raw) string {
-	if text, ok := value.Text(); ok {
-		return text
-	}
-	return strings.Join(value.Strings(), "\n")
+	return nil
 }
 
 const keySeparator = "_|-"
 
 // setKey takes what the fields left out from a key of the form module_|-id_|-name_|-function.
-func (s *State) setKey(key string) bool {
-	module, rest, _ := strings.Cut(key, keySeparator)
-	id, rest, _ := strings.Cut(rest, keySeparator)
-	end := strings.LastIndex(rest, keySeparator)
+func (s *State) setKey(raw payload.Raw, texts *arena) bool {
+	key, _ := raw.Bytes()
+	module, rest := cutKey(key)
+	id, rest := cutKey(rest)
+	end := len(rest) - len(keySeparator)
+	for end >= 0 && string(rest[end:end+len(keySeparator)]) != keySeparator {
+		end--
+	}
 	if end < 0 {
 		return false
 	}
-	s.ID, s.Name, s.Fun = cmp.Or(s.ID, id), cmp.Or(s.Name, rest[:end]), module+"."+rest[end+len(keySeparator):]
+	if s.Name == "" {
+		s.Name = texts.join(rest[:end])
+	}
+	if s.ID == "" && string(id) == s.Name {
+		s.ID = s.Name
+	} else if s.ID == "" {
+		s.ID = texts.join(id)
+	}
+	function, last := rest[end+len(keySeparator):], texts.fun
+	if len(last) != len(module)+1+len(function) || last[:len(module)] != string(module) || last[len(module)] != '.' || last[len(module)+1:] != string(function) {
+		texts.fun = texts.join(module, []byte("."), function)
+	}
+	s.Fun = texts.fun
 	return true
+}
+
+// cutKey looks for the separator's middle, since underscores are common in names.
+func cutKey(key []byte) (part, rest []byte) {
+	for at := 1; at < len(key); at++ {
+		next := bytes.IndexByte(key[at:], '|')
+		if next < 0 {
+			break
+		} else if at += next; key[at-1] == '_' && at+1 < len(key) && key[at+1] == '-' {
+			return key[:at-1], key[at+2:]
+		}
+	}
+	return key, nil
 }
 
 // StateSummary counts a run's states. Changed and Warned overlap with the others.

@@ -54,14 +54,36 @@ func (r Raw) Decode(v any) error {
 	if own, ok := v.(Unmarshaler); ok {
 		return own.UnmarshalPayload(r)
 	}
-	d := decoder{r}
+	d := decoder{rest: r}
 	return d.into(dst.Elem())
 }
 
 // decoder consumes a checked value. The msgpack library's decoder is not used
 // here: it wraps integers silently, and fails on Salt's extensions and integer
 // keys unless they are registered for the whole process.
-type decoder struct{ rest []byte }
+type decoder struct {
+	rest []byte
+	// window is a copy of the input that ends where windowEnd bytes are left. Short untyped texts are cut from it.
+	window    string
+	windowEnd int
+}
+
+// windowSize is the most memory that a short text which is kept can hold on to.
+const windowSize = 4 << 10
+
+// text returns the content of the token that has just been consumed. One copy for many texts saves an allocation each.
+func (d *decoder) text(b []byte) string {
+	if len(b) > windowSize/8 {
+		return string(b)
+	}
+	left := len(d.rest)
+	if left < d.windowEnd || d.window == "" {
+		more := min(left, windowSize-len(b))
+		d.window, d.windowEnd = string(b)+string(d.rest[:more]), left-more
+	}
+	end := len(d.window) - (left - d.windowEnd)
+	return d.window[end-len(b) : end]
+}
 
 func (d *decoder) token() (h head, tok Raw) {
 	h, tok, d.rest = token(d.rest)
@@ -76,7 +98,10 @@ func (d *decoder) whole() (value Raw) {
 func (d *decoder) untyped() any {
 	switch h, tok := d.token(); h.kind {
 	case KindText:
-		return textValue(tok[h.size:])
+		if b := tok[h.size:]; utf8.Valid(b) {
+			return d.text(b)
+		}
+		return bytes.Clone(tok[h.size:])
 	case KindList:
 		list := make([]any, h.items)
 		for i := range list {
@@ -184,7 +209,7 @@ func (d *decoder) intoMap(v reflect.Value) error {
 	}
 	if m, ok := reflect.TypeAssert[map[string]any](v); ok { // the commonest map needs no reflection
 		for range h.items / 2 {
-			key := keyText(d.whole())
+			key := d.key()
 			m[key] = d.untyped()
 		}
 		return nil
@@ -210,19 +235,21 @@ func setKey(key reflect.Value, raw Raw) bool {
 	if key.Kind() == reflect.String && raw.Kind() != KindText {
 		raw = Text(raw.String())
 	}
-	err := (&decoder{raw}).into(key)
+	err := (&decoder{rest: raw}).into(key)
 	if text, isText := raw.Bytes(); err != nil && isText {
 		if raw, err = FromJSON(text); err == nil {
-			err = (&decoder{raw}).into(key)
+			err = (&decoder{rest: raw}).into(key)
 		}
 	}
 	return err == nil && key.Comparable()
 }
 
 // keyText gives a key that is not text as its JSON.
-func keyText(key Raw) string {
-	if text, ok := key.Text(); ok {
-		return text
+// key gives one that is not text as its JSON.
+func (d *decoder) key() string {
+	key := d.whole()
+	if text, ok := key.Bytes(); ok {
+		return d.text(text)
 	}
 	return key.String()
 }

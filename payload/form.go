@@ -209,7 +209,7 @@ func intoOwn(v reflect.Value, value Raw) (err error) {
 	}
 	if value.IsNil() {
 		v.SetZero()
-	} else if found := reflect.ValueOf((&decoder{value}).untyped()); found.Type() == v.Type() {
+	} else if found := reflect.ValueOf((&decoder{rest: value}).untyped()); found.Type() == v.Type() {
 		v.Set(found)
 	} else {
 		return mismatch(value, v)

@@ -1,6 +1,10 @@
 package payload
 
-import "github.com/vmihailenco/msgpack/v5/msgpcode"
+import (
+	"encoding/binary"
+
+	"github.com/vmihailenco/msgpack/v5/msgpcode"
+)
 
 // Kind is the type of a msgpack value.
 type Kind uint8
@@ -93,8 +97,10 @@ var scalarSizes = func() (sizes [256]uint8) {
 func skipScalars(b []byte, offset int, n int64) (end int, left int64) {
 	for ; n > 0 && offset < len(b); n-- {
 		c := b[offset]
-		size := int(scalarSizes[c])
-		if size == 0 {
+		var size int
+		if msgpcode.IsFixedString(c) { // each step waits for the last, and this is quicker than the table
+			size = int(c - msgpcode.FixedStrLow + 1)
+		} else if size = int(scalarSizes[c]); size == 0 {
 			if c != msgpcode.Str8 && c != msgpcode.Bin8 || offset+1 == len(b) {
 				break
 			}
@@ -109,6 +115,9 @@ func skipScalars(b []byte, offset int, n int64) (end int, left int64) {
 }
 
 func bigEndian(b []byte) (n uint64) {
+	if len(b) == 8 {
+		return binary.BigEndian.Uint64(b)
+	}
 	for _, c := range b {
 		n = n<<8 | uint64(c)
 	}
@@ -128,10 +137,19 @@ func token(b []byte) (h head, tok Raw, rest []byte) {
 
 // cut takes one whole value from the front of b, or nil if there is none.
 func cut(b []byte) (value Raw, rest []byte) {
+	if len(b) > 0 {
+		if size := int(scalarSizes[b[0]]); size != 0 && size <= len(b) {
+			return b[:size:size], b[size:]
+		}
+	}
 	end := 0
 	for open := int64(1); ; open-- {
 		if end, open = skipScalars(b, end, open); open == 0 {
 			return b[:end:end], b[end:]
+		}
+		if end < len(b) && msgpcode.IsFixedMap(b[end]) {
+			end, open = end+1, open+2*int64(b[end]&msgpcode.FixedMapMask)
+			continue
 		}
 		h, ok := readHead(b[end:])
 		if !ok || h.kind == KindInvalid || h.body > int64(len(b)-end-h.size) {

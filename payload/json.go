@@ -26,7 +26,7 @@ func (r Raw) MarshalJSON() ([]byte, error) {
 	if _, err := Parse(r); err != nil {
 		return nil, err
 	}
-	d := decoder{r}
+	d := decoder{rest: r}
 	return d.appendJSON(make([]byte, 0, len(r)+len(r)/4)), nil
 }
 

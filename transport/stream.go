@@ -88,6 +88,22 @@ func (s *Stream) Append(dst []byte, n uint64) ([]byte, error) {
 			return nil, err
 		}
 		dst, s.buf = append(dst, s.buf[:part]...), s.buf[part:]
+		if dst, err = s.straight(dst, end); err != nil {
+			return nil, err
+		}
+	}
+	return dst, nil
+}
+
+// straight reads into the room that dst has, up to a length that is sure to come, for as long as that spares a large copy.
+func (s *Stream) straight(dst []byte, end int) ([]byte, error) {
+	for end = min(end, cap(dst)); len(s.buf) == 0 && end-len(dst) >= burstBuffer; {
+		n, err := s.link.conn.Read(dst[len(dst):end])
+		if dst, s.arrived = dst[:len(dst)+n], s.arrived+n; n > 0 {
+			continue
+		} else if err := s.take(0, err); err != nil {
+			return nil, err
+		}
 	}
 	return dst, nil
 }
@@ -117,6 +133,10 @@ func (s *Stream) Value() (payload.Raw, error) {
 			return value[:n:n], nil
 		}
 		if s.buf, s.size = s.buf[part:], len(value); err == nil {
+			// The last byte is left, so that the loop goes on to scan it.
+			if value, err = s.straight(value, s.scanner.Least()-1); err != nil {
+				return nil, err
+			}
 			if _, err := s.Peek(1); err != nil {
 				return nil, err
 			}

@@ -46,6 +46,7 @@ type DiskJobs struct {
 	dir     string
 	newHash func() hash.Hash
 	shards  [256]shard
+	forget  atomic.Pointer[time.Timer] // of the shards' listings
 }
 
 // shard guards the jobs whose hashes start with one byte.
@@ -53,6 +54,7 @@ type shard struct {
 	// Returns share the lock. Changing a list of minions and removing a job take it alone.
 	sync.RWMutex
 	touched atomic.Pointer[touch]
+	listed  atomic.Pointer[listing]
 }
 
 type touch struct {

@@ -10,7 +10,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -104,10 +103,14 @@ func (d jobDir) readReturn(j job.Job, id string) (job.Return, error) {
 	return returnOf(j, id, outcome, outputter), nil
 }
 
+func (s *DiskJobs) shardDir(shard int) string {
+	return fmt.Sprintf("%s%s%02x", s.dir, separator, shard)
+}
+
 // folders yields the folder of each job in one shard, whose jid it does not know. It ends with the context's error.
 func (s *DiskJobs) folders(ctx context.Context, shard int) iter.Seq2[jobDir, error] {
 	return func(yield func(jobDir, error) bool) {
-		parent := fmt.Sprintf("%s%s%02x", s.dir, separator, shard)
+		parent := s.shardDir(shard)
 		entries, err := os.ReadDir(parent)
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && !yield(jobDir{}, err) {
 			return
@@ -119,44 +122,6 @@ func (s *DiskJobs) folders(ctx context.Context, shard int) iter.Seq2[jobDir, err
 			}
 			if entry.IsDir() && !yield(jobDir{shard: &s.shards[shard], path: parent + separator + entry.Name()}, nil) {
 				return
-			}
-		}
-	}
-}
-
-// List implements [Jobs].
-func (s *DiskJobs) List(ctx context.Context) iter.Seq2[job.Job, error] {
-	type found struct {
-		job job.Job
-		err error
-	}
-	return func(yield func(job.Job, error) bool) {
-		// A few shards are read at once, and nothing runs while the caller has its turn.
-		for first := 0; first < len(s.shards); first += sweepers {
-			var shards [sweepers][]found
-			var group sync.WaitGroup
-			for i := range shards {
-				group.Go(func() {
-					for d, err := range s.folders(ctx, first+i) {
-						var j job.Job
-						if err == nil {
-							j, err = d.readJob()
-						}
-						if !errors.Is(err, job.ErrNotFound) {
-							shards[i] = append(shards[i], found{j, err})
-						}
-					}
-				})
-			}
-			group.Wait()
-			if err := ctx.Err(); err != nil {
-				yield(job.Job{}, err)
-				return
-			}
-			for _, f := range slices.Concat(shards[:]...) {
-				if !yield(f.job, f.err) {
-					return
-				}
 			}
 		}
 	}
@@ -198,5 +163,6 @@ func (d jobDir) expire(before time.Time) error {
 		return nil
 	}
 	d.touched.Store(nil)
+	d.listed.Store(nil) // the jid may be used again
 	return os.RemoveAll(d.path)
 }

@@ -30,16 +30,16 @@ func measureDecoding(l *lab) {
 		ID, OS, Role string
 		Rack         int
 	}
-	decode(l, "grains into a struct of four", grains(7), func(h host, _ int) bool { return h.Rack == 7 })
-	decode(l, "grains into a map", grains(7), func(m map[string]any, n int) bool { return len(m) == n })
-	decode(l, "a 100 KiB highstate", blob(100<<10), func(r job.StateRun, n int) bool { return len(r.States) == n })
+	decode(l, "grains into a struct of four", 0, grains(7), func(h host, _ int) bool { return h.Rack == 7 })
+	decode(l, "grains into a map", 2, grains(7), func(m map[string]any, n int) bool { return len(m) == n })
+	decode(l, "a 100 KiB highstate", 4, blob(100<<10), func(r job.StateRun, n int) bool { return len(r.States) == n })
 }
 
-func decode[T any](l *lab, what string, value payload.Raw, right func(decoded T, entries int) bool) {
+func decode[T any](l *lab, what string, goal float64, value payload.Raw, right func(decoded T, entries int) bool) {
 	const tag = "salt/job/20270101000000000000/ret/web1"
 	data := new(payload.Builder).Text("cmd", "_return").Text("id", "web1").Text("jid", "20270101000000000000").Text("fun", "f").
 		Raw("fun_args", payload.List()).Raw("return", value).Int("retcode", 0).Bool("success", true).Build()
-	w := work{"Decode an event: " + what, micro, 0}
+	w := work{"Decode an event: " + what, micro, goal}
 	if l.subject != ours {
 		out := saltlab.Python(l.t, l.subject, unpackScript, hex.EncodeToString(fmt.Appendf(nil, "%s\n\n%s", tag, []byte(data))), strconv.Itoa(value.Len()))
 		seconds, err := strconv.ParseFloat(strings.TrimSpace(out), 64)

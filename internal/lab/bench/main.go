@@ -42,6 +42,7 @@ type suite struct {
 func main() {
 	only := flag.String("only", "", "run the suites whose name matches this `regexp`")
 	subjects := flag.String("subjects", strings.Join([]string{saltlab.V3006, saltlab.V3008, ours}, ","), "what to measure")
+	rounds := flag.Int("rounds", 3, "how often each subject has its turn; the median counts")
 	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
 	profile := flag.String("profile", "", "write our master's CPU profile to this `file`, and its heap beside it")
 	config := flag.String("c", "", "serve as the master that -profile measures")
@@ -59,7 +60,7 @@ func main() {
 	results := &table{subjects: strings.Split(*subjects, ",")}
 	var failures []error
 	for _, s := range suites() {
-		for _, subject := range results.subjects {
+		for _, subject := range slices.Repeat(results.subjects, *rounds) {
 			if !wanted.MatchString(s.name) || s.only != nil && !slices.Contains(s.only, subject) {
 				continue
 			}

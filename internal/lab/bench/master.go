@@ -23,7 +23,10 @@ const fleetSize = 1000
 func suites() []suite {
 	return []suite{
 		{name: "jobs", run: measureJobs},
-		{name: "events", run: measureEvents},
+		{name: "events", run: func(l *lab) { measureEvents(l, work{"Events to four bus readers", rate, 25}, 100) }},
+		{name: "events-single", run: func(l *lab) {
+			measureEvents(l, work{"Events to four bus readers, each in a write of its own", rate, 0}, 1)
+		}},
 		{name: "signin-rsa", run: func(l *lab) { measureSignIn(l, work{"Sign-in, RSA", cpu, 1}, crypt.Suite{}, nil) }},
 		{name: "signin-ed25519", only: []string{saltlab.V3008, ours}, run: func(l *lab) {
 			measureSignIn(l, work{"Sign-in, Ed25519 with X25519", cpu, 10}, crypt.Suite{Key: crypt.Ed25519}, saltlab.Options{
@@ -38,13 +41,15 @@ func suites() []suite {
 		{name: "gateway-salt", only: []string{saltlab.V3008, ours}, run: func(l *lab) {
 			measureGateway(l, work{"Gateway calls, both before Salt's master", rate, 3}, true)
 		}},
-		// With Salt 3008.7 this one does not finish.
-		{name: "syndic-small", only: []string{saltlab.V3006, ours}, run: func(l *lab) { measureSyndic(l, 20) }},
+		{name: "syndic-small", run: func(l *lab) { measureSyndic(l, 20) }},
 		{name: "syndic-large", run: func(l *lab) { measureSyndic(l, 200) }},
 		{name: "sizes", run: measureSizes},
-		{name: "tcp", run: func(l *lab) { measureTransport(l, "tcp", false) }},
-		{name: "tcp-tls", run: func(l *lab) { measureTransport(l, "tcp", true) }},
-		{name: "ws", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false) }},
+		{name: "tcp-small", run: func(l *lab) { measureTransport(l, "tcp", false, 200, 1<<10, 0) }},
+		{name: "tcp-large", run: func(l *lab) { measureTransport(l, "tcp", false, 10, 2<<20, 4) }},
+		{name: "tls-small", run: func(l *lab) { measureTransport(l, "tcp", true, 200, 1<<10, 0) }},
+		{name: "tls-large", run: func(l *lab) { measureTransport(l, "tcp", true, 10, 2<<20, 4) }},
+		{name: "ws-small", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false, 200, 1<<10, 0) }},
+		{name: "ws-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false, 10, 2<<20, 0) }},
 		{name: "decoding", run: measureDecoding},
 		{name: "targets-small", run: func(l *lab) { measureTargets(l, 300) }},
 		{name: "targets-large", run: func(l *lab) { measureTargets(l, 10_000) }},
@@ -77,9 +82,9 @@ func measureJobs(l *lab) {
 	f.follow(fleetSize)
 	ping := l.measure(m.Node, 1, func() { f.run(c, all, fleetSize, 0) })
 	returns := l.measure(m.Node, fleetSize, func() { f.run(c, all, fleetSize, 1<<10) })
-	l.report(work{"1 KiB return, stored and emitted", cpu, 12}, ms(returns.cpu))
-	l.report(work{"test.ping to all 1,000", wall, 10}, ms(ping.wall))
-	l.report(work{"test.ping to one", wall, 5}, ms(one.wall))
+	l.report(work{"1 KiB return, stored and emitted", cpu, 20}, ms(returns.cpu))
+	l.report(work{"test.ping to all 1,000", wall, 15}, ms(ping.wall))
+	l.report(work{"test.ping to one", wall, 7}, ms(one.wall))
 	l.report(work{"Master's memory, 1,000 connected", mib, 10}, mebibytes(m.Node))
 }
 
@@ -93,10 +98,11 @@ func measureSizes(l *lab) {
 	l.report(work{"100-byte return", cpu, 0}, ms(l.measure(m.Node, size, func() { f.run(c, all, size, 100) }).cpu))
 	l.report(work{"100 KiB highstate return", cpu, 0}, ms(l.measure(m.Node, size, func() { f.run(c, all, size, 100<<10) }).cpu))
 	large := l.measure(m.Node, 1, func() { f.run(c, target.List(minionID(0)), 1, 24e6) })
-	l.report(work{"24 MB return", cpu, 0}, ms(large.cpu))
+	l.report(work{"24 MB return", cpu, 4}, ms(large.cpu))
 }
 
-func measureEvents(l *lab) {
+// measureEvents fires some events at a time.
+func measureEvents(l *lab, w work, together int) {
 	// A burst stays below the 10,000 events by which Salt 3008 lets a reader lag.
 	const readers, burst = 4, 5000
 	m := l.newMaster(nil)
@@ -118,11 +124,15 @@ func measureEvents(l *lab) {
 	l.check(bus.Fire(l.ctx, event.Event{Tag: "ready"}))
 	took := l.measure(m.Node, burst, func() {
 		l.each(readers+1, readers+1, func(ctx context.Context, i int) error {
+			var waiting []event.Event
 			for n := range int64(burst) {
 				if i == readers {
 					data := new(payload.Builder).Int("n", n).Text("id", "minion00001").Text("text", strings.Repeat("x", 100)).Build()
-					if err := bus.Fire(ctx, event.Event{Tag: "bench/event", Data: data}); err != nil {
-						return err
+					if waiting = append(waiting, event.Event{Tag: "bench/event", Data: data}); len(waiting) == together {
+						if err := bus.FireAll(ctx, waiting...); err != nil {
+							return err
+						}
+						waiting = waiting[:0]
 					}
 					continue
 				}
@@ -134,8 +144,7 @@ func measureEvents(l *lab) {
 			return nil
 		})
 	})
-	l.report(work{"Events to four bus readers", rate, 15}, 1/took.wall.Seconds())
-	l.report(work{"1,000 events to four bus readers", cpu, 0}, 1000*ms(took.cpu))
+	l.report(w, 1/took.wall.Seconds())
 }
 
 func measureSignIn(l *lab, w work, suite crypt.Suite, options saltlab.Options) {
@@ -205,7 +214,7 @@ func measureFile(l *lab) {
 	f := l.newFleet(m, 1, crypt.Suite{})
 	m.Start()
 	file := new(payload.Builder).Text("path", "image.bin").Text("saltenv", "base").Build()
-	l.report(work{"10 MiB file", cpu, 2.5}, ms(l.measure(m.Node, 1, func() {
+	l.report(work{"10 MiB file", cpu, 3}, ms(l.measure(m.Node, 1, func() {
 		hash, err := f.minions[0].Do(l.ctx, "_file_hash", file)
 		l.check(err)
 		for offset, done := 0, false; !done; {

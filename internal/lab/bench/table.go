@@ -32,7 +32,27 @@ type work struct {
 
 type row struct {
 	work
-	values map[string]float64
+	// samples has each subject's figures, sorted.
+	samples map[string][]float64
+}
+
+func (r *row) median(subject string) (value float64, measured bool) {
+	all := r.samples[subject]
+	if len(all) == 0 {
+		return 0, false
+	}
+	return (all[(len(all)-1)/2] + all[len(all)/2]) / 2, true
+}
+
+// cell has the median, and half the distance between the extremes as a share of it.
+func (r *row) cell(subject string) string {
+	value, measured := r.median(subject)
+	if all := r.samples[subject]; len(all) > 1 && value != 0 {
+		return fmt.Sprintf("%s ±%.0f%%", figure(value), 50*(all[len(all)-1]-all[0])/math.Abs(value))
+	} else if measured {
+		return figure(value)
+	}
+	return ""
 }
 
 type table struct {
@@ -46,15 +66,17 @@ func (t *table) add(w work, subject string, value float64) {
 	fmt.Fprintf(os.Stderr, "  %s: %s %s\n", w.name, figure(value), w.unit)
 	i := slices.IndexFunc(t.rows, func(r *row) bool { return r.work == w })
 	if i < 0 {
-		i, t.rows = len(t.rows), append(t.rows, &row{w, map[string]float64{}})
+		i, t.rows = len(t.rows), append(t.rows, &row{w, map[string][]float64{}})
 	}
-	t.rows[i].values[subject] = value
+	t.rows[i].samples[subject] = append(t.rows[i].samples[subject], value)
+	slices.Sort(t.rows[i].samples[subject])
 }
 
 // ratio says how many times better we are than the better Salt release, or is zero.
 func (r *row) ratio() (ratio float64) {
-	for subject, value := range r.values {
-		if own, measured := r.values[ours]; measured && subject != ours {
+	for subject := range r.samples {
+		if own, measured := r.median(ours); measured && subject != ours {
+			value, _ := r.median(subject)
 			against := value / own
 			if r.unit == rate {
 				against = 1 / against
@@ -95,11 +117,7 @@ func (t *table) markdown() string {
 			}
 			cells := []string{r.name, r.unit}
 			for _, subject := range t.subjects {
-				cell := ""
-				if value, measured := r.values[subject]; measured {
-					cell = figure(value)
-				}
-				cells = append(cells, cell)
+				cells = append(cells, r.cell(subject))
 			}
 			cells = append(cells, times(r.ratio()), times(r.goal))[:len(columns)]
 			fmt.Fprintf(&out, "%s| %s |\n", header, strings.Join(cells, " | "))

@@ -19,25 +19,19 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-func measureTransport(l *lab, name string, secure bool) {
-	const size = 200
+// measureTransport has n minions return a value of some size.
+func measureTransport(l *lab, name string, secure bool, n, size int, goal float64) {
 	options, label := saltlab.Options{"transport": name}, name
 	if secure {
 		options["ssl"], options["worker_pools_enabled"], label = saltlab.MutualTLS(l.t), false, name+" with TLS"
 	}
 	m := l.newMaster(options)
-	f := l.newFleet(m, size, crypt.Suite{})
+	f := l.newFleet(m, n, crypt.Suite{})
 	m.Start()
 	c := l.connect(m)
-	f.follow(size)
-	took := l.measure(m.Node, size, func() { f.run(c, target.Glob("*"), size, 1<<10) })
-	l.report(work{"1 KiB return on " + label, cpu, 0}, ms(took.cpu))
-	large := 2048
-	if name == "ws" { // with Salt 3008.7 a round of 2 MiB does not finish
-		large = 100
-	}
-	took = l.measure(m.Node, 10, func() { f.run(c, target.Glob("minion0000?"), 10, large<<10) })
-	l.report(work{fmt.Sprintf("%d KiB return on %s", large, label), cpu, 0}, ms(took.cpu))
+	f.follow(n)
+	took := l.measure(m.Node, n, func() { f.run(c, target.Glob("*"), n, size) })
+	l.report(work{fmt.Sprintf("%d KiB return on %s", size>>10, label), cpu, goal}, ms(took.cpu))
 }
 
 // measureTargets publishes to a fleet that is known but absent.
@@ -103,13 +97,19 @@ func measureLists(l *lab, size int) {
 	})
 	m.Start()
 	backend, c := l.backend(m), l.connect(m)
+	goals := map[string]float64{"List 100000 jobs": 20, "Expire 100000 jobs": 4}
 	list := func(name string, want int, get func() (payload.Raw, error)) {
-		l.report(work{fmt.Sprintf(name, want), wall, 0}, ms(l.measure(m.Node, 1, func() {
+		name = fmt.Sprintf(name, want)
+		once := func() {
 			got, err := get()
 			if l.check(err); got.Len() != want {
 				l.t.Fatalf("%s: %.200s", name, got)
 			}
-		}).wall))
+		}
+		if goals[name] > 0 { // ours remembers what it has read
+			l.report(work{name + ", the first time", wall, 0}, ms(timed(once)))
+		}
+		l.report(work{name, wall, goals[name]}, ms(l.measure(m.Node, 1, once).wall))
 	}
 	list("List %d files", size/2, func() (payload.Raw, error) {
 		return f.minions[0].Do(l.ctx, "_file_list", new(payload.Builder).Text("saltenv", "base").Build())
@@ -142,7 +142,8 @@ salt.loader.returners(opts, {})["local_cache.clean_old_jobs"]()`, m.Dir)
 			l.t.Fatalf("job %s has not expired", j.JID)
 		}
 	}
-	l.report(work{fmt.Sprintf("Expire %d jobs", size), wall, 0}, ms(took))
+	name := fmt.Sprintf("Expire %d jobs", size)
+	l.report(work{name, wall, goals[name]}, ms(took))
 }
 
 // measureRotation removes a key between two jobs, so that every minion must sign in to read the second.
@@ -169,5 +170,5 @@ func measureRotation(l *lab, size int) {
 	if signIns < 2*uint64(size) {
 		l.t.Fatalf("only %d sign-ins, so the keys did not rotate", signIns)
 	}
-	l.report(work{fmt.Sprintf("test.ping to all %d just after a rotation", size), wall, 0}, ms(took))
+	l.report(work{fmt.Sprintf("test.ping to all %d just after a rotation", size), wall, map[int]float64{fleetSize: 2}[size]}, ms(took))
 }

@@ -2,7 +2,7 @@
 package runners
 
 import (
-	"cmp"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -21,8 +21,6 @@ import (
 	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/payload"
 )
-
-const startTimeLayout = "2006, Jan 02 15:04:05.000000"
 
 type jidArgs struct {
 	JID string `json:"jid" salt:"required"`
@@ -88,19 +86,45 @@ func Add(table *function.Table, cfg Config) {
 
 // describe starts a job's entry in the words of Salt's runners.
 func describe(jid string, load payload.Raw) *payload.Builder {
-	or := func(key string, fallback payload.Raw) payload.Raw {
-		if value := load.Get(key); value != nil {
-			return value
+	fun, args, tgt, kind, user := unknownFunction, noArguments, unknownTarget, listType, rootUser
+	var metadata, kwargs payload.Raw
+	for key, value := range load.Fields() {
+		switch name, _ := key.Bytes(); string(name) {
+		case "fun":
+			fun = value
+		case "arg":
+			args = value
+		case "tgt":
+			tgt = value
+		case "tgt_type":
+			kind = value
+		case "user":
+			user = value
+		case "metadata":
+			metadata = value
+		case "kwargs":
+			kwargs = value
 		}
-		return fallback
 	}
-	started := ""
-	if t, ok := job.IDTime(jid); ok {
-		started = t.Format(startTimeLayout)
+	if metadata == nil {
+		metadata = kwargs.Get("metadata")
 	}
-	return new(payload.Builder).Grow(200).Raw("Function", or("fun", payload.Text("unknown-function"))).Raw("Arguments", or("arg", payload.List())).
-		Raw("Target", or("tgt", payload.Text("unknown-target"))).Raw("Target-type", or("tgt_type", payload.Text("list"))).
-		Raw("User", or("user", payload.Text("root"))).Optional("Metadata", metadataOf(load)).Text("StartTime", started)
+	return new(payload.Builder).Grow(200).Raw("Function", fun).Raw("Arguments", args).Raw("Target", tgt).Raw("Target-type", kind).
+		Raw("User", user).Optional("Metadata", metadata).Text("StartTime", startTime(jid))
+}
+
+var (
+	unknownFunction, unknownTarget  = payload.Text("unknown-function"), payload.Text("unknown-target")
+	noArguments, listType, rootUser = payload.List(), payload.Text("list"), payload.Text("root")
+)
+
+// startTime has the form "2027, Jan 02 15:04:05.000000". It moves the jid's digits, which is several times as quick as time.Format.
+func startTime(jid string) string {
+	t, ok := job.IDTime(jid)
+	if !ok {
+		return ""
+	}
+	return jid[:4] + ", " + t.Month().String()[:3] + " " + jid[6:8] + " " + jid[8:10] + ":" + jid[10:12] + ":" + jid[12:14] + "." + jid[14:20]
 }
 
 func (m runners) ended(jid string, entry *payload.Builder) *payload.Builder {
@@ -211,9 +235,15 @@ func (m runners) exitSuccess(ctx context.Context, a jidArgs) (map[string]bool, e
 	}))
 }
 
+// found is as much of a job as a list shows.
+type found struct {
+	JID string
+	Raw payload.Raw
+}
+
 // search returns the stored jobs that pass a test, oldest first.
-func (m runners) search(ctx context.Context, keep func(job.Job) bool) ([]job.Job, error) {
-	var jobs []job.Job
+func (m runners) search(ctx context.Context, keep func(job.Job) bool) ([]found, error) {
+	var jobs []found
 	for j, err := range m.Jobs.List(ctx) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
@@ -222,10 +252,10 @@ func (m runners) search(ctx context.Context, keep func(job.Job) bool) ([]job.Job
 		} else if err != nil {
 			return nil, err
 		} else if keep(j) {
-			jobs = append(jobs, j)
+			jobs = append(jobs, found{j.JID, j.Raw})
 		}
 	}
-	slices.SortFunc(jobs, func(a, b job.Job) int { return cmp.Compare(a.JID, b.JID) })
+	slices.SortFunc(jobs, func(a, b found) int { return strings.Compare(a.JID, b.JID) })
 	return jobs, nil
 }
 
@@ -241,31 +271,41 @@ func parseTime(name, text string, fallback time.Time) (time.Time, error) {
 	return fallback, fmt.Errorf("%s %.80q is not a time such as \"2027-01-31 18:00\"", name, text)
 }
 
-// anyGlob reports whether there are no patterns, or one of them matches one of the values.
-func anyGlob(patterns, values payload.Raw) bool {
-	for pattern := range strings.SplitSeq(strings.Join(patterns.Strings(), ","), ",") {
-		if slices.ContainsFunc(values.Strings(), func(value string) bool { return match.Glob(strings.TrimSpace(pattern), value) }) {
+// anyGlob returns a test of whether there are no patterns, or one of them matches one of the values under a key.
+func anyGlob(patterns payload.Raw, key string) func(load payload.Raw) bool {
+	globs := strings.Split(strings.Join(patterns.Strings(), ","), ",")
+	var last payload.Raw // jobs repeat their functions and targets
+	var matched bool
+	return func(load payload.Raw) bool {
+		if !patterns.Truthy() {
 			return true
+		} else if values := load.Get(key); !bytes.Equal(values, last) {
+			last, matched = values, slices.ContainsFunc(values.Strings(), func(value string) bool {
+				return slices.ContainsFunc(globs, func(glob string) bool { return match.Glob(strings.TrimSpace(glob), value) })
+			})
 		}
+		return matched
 	}
-	return !patterns.Truthy()
 }
 
-func (m runners) searchJobs(ctx context.Context, a searchArgs) ([]job.Job, error) {
+func (m runners) searchJobs(ctx context.Context, a searchArgs) ([]found, error) {
 	start, startErr := parseTime("start_time", a.Start, time.Time{})
 	end, endErr := parseTime("end_time", a.End, time.Unix(1<<40, 0))
 	if err := errors.Join(startErr, endErr); err != nil {
 		return nil, err
 	}
+	function, tgt := anyGlob(a.Function, "fun"), anyGlob(a.Target, "tgt")
 	return m.search(ctx, func(j job.Job) bool {
 		tagged := !a.Metadata.Truthy()
 		for key, value := range a.Metadata.Fields() {
 			name, _ := key.Text()
 			tagged = tagged || slices.Equal(payload.Normalize(metadataOf(j.Raw).Get(name)), payload.Normalize(value))
 		}
-		started, _ := job.IDTime(j.JID)
-		return tagged && !started.Before(start) && !started.After(end) &&
-			anyGlob(a.Function, j.Raw.Get("fun")) && anyGlob(a.Target, j.Raw.Get("tgt"))
+		if a.Start != "" || a.End != "" {
+			started, _ := job.IDTime(j.JID)
+			tagged = tagged && !started.Before(start) && !started.After(end)
+		}
+		return tagged && function(j.Raw) && tgt(j.Raw)
 	})
 }
 
