@@ -121,6 +121,29 @@ func TestSubscribersShareOneConnectionAndSeeNoProbes(t *testing.T) {
 	})
 }
 
+func TestManyEventsAreFiredInOrderOrNotAtAll(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.serve(ServerConfig{})
+		c, sub := f.client(ClientConfig{}), subscribe(t, f.bus, "n*")
+		var events []Event
+		for i := range 300 { // more than one write takes
+			events = append(events, Event{Tag: fmt.Sprint("n", i), Data: new(payload.Builder).Text("text", strings.Repeat("x", 10*i)).Build()})
+		}
+		if err := c.FireAll(t.Context(), Event{Tag: "never"}, Event{Tag: "a\n\nb"}); !errors.Is(err, ErrInvalid) {
+			t.Errorf("with an invalid tag: %v", err)
+		}
+		if err := c.FireAll(t.Context(), events...); err != nil {
+			t.Fatal(err)
+		}
+		for i, want := range events {
+			if e := next(t, sub); e.Tag != want.Tag || e.Data.Get("text").Len() != 10*i {
+				t.Fatalf("got %q, want %q", e.Tag, want.Tag)
+			}
+		}
+	})
+}
+
 func TestUndecodableEventsAreSkipped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := newFixture(t)

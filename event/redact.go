@@ -3,6 +3,8 @@ package event
 import (
 	"bytes"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/saltwire/saltwire/payload"
 )
@@ -53,8 +55,13 @@ func (r redactor) secret(name []byte) bool {
 	if len(name) == 0 || len(name) > 32 {
 		return false
 	}
-	lower := strings.TrimPrefix(strings.ToLower(string(name)), "__pub_")
-	return secretNames[lower] || lower != "" && lower == r.also
+	var room [32]byte
+	lower := room[:0]
+	for _, c := range string(name) {
+		lower = utf8.AppendRune(lower, unicode.ToLower(c))
+	}
+	lower = bytes.TrimPrefix(lower, []byte("__pub_"))
+	return secretNames[string(lower)] || len(lower) > 0 && string(lower) == r.also
 }
 
 // value returns v without its secrets, or nil if it has none.
@@ -71,8 +78,7 @@ func (r redactor) value(v payload.Raw, depth int) payload.Raw {
 }
 
 func (r redactor) fields(v payload.Raw, depth int) payload.Raw {
-	var b payload.Builder
-	changed := false
+	var out edit
 	for key, value := range v.Fields() {
 		var clean payload.Raw
 		switch name, _ := key.Bytes(); {
@@ -81,33 +87,49 @@ func (r redactor) fields(v payload.Raw, depth int) payload.Raw {
 		case r.results || string(name) != "return":
 			clean = r.value(value, depth+1)
 		}
-		if clean != nil {
-			value, changed = clean, true
-		}
-		b.Entry(key, value)
+		out.pass(len(key)+len(value), len(value), clean)
 	}
-	if !changed {
-		return nil
-	}
-	return b.Build()
+	return out.apply(v)
 }
 
 func (r redactor) list(v payload.Raw, depth int) payload.Raw {
-	out := payload.AppendArrayHeader(nil, v.Len())
-	changed := false
+	var out edit
 	for item := range v.Items() {
 		clean := r.value(item, depth+1)
 		text, _ := item.Bytes()
 		if name, _, keyword := bytes.Cut(text, []byte("=")); keyword && r.secret(name) {
 			clean = payload.Text(string(name) + "=" + Redacted)
 		}
-		if clean != nil {
-			item, changed = clean, true
-		}
-		out = append(out, item...)
+		out.pass(len(item), len(item), clean)
 	}
-	if !changed {
+	return out.apply(v)
+}
+
+// An edit notes which values of a map or a list are to be replaced, so that one without secrets is not copied.
+type edit struct {
+	passed  int // the bytes so far, without the header
+	patches []patch
+}
+
+type patch struct {
+	from, to int
+	value    payload.Raw
+}
+
+// pass goes over size bytes, of which the last ones give way to clean unless that is nil.
+func (e *edit) pass(size, last int, clean payload.Raw) {
+	if e.passed += size; clean != nil {
+		e.patches = append(e.patches, patch{e.passed - last, e.passed, clean})
+	}
+}
+
+func (e *edit) apply(v payload.Raw) (out payload.Raw) {
+	if e.patches == nil {
 		return nil
 	}
-	return out
+	header, done := len(v)-e.passed, 0
+	for _, p := range e.patches {
+		out, done = append(append(out, v[done:header+p.from]...), p.value...), header+p.to
+	}
+	return append(out, v[done:]...)
 }

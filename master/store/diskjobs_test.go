@@ -3,6 +3,7 @@
 package store_test
 
 import (
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -97,4 +98,42 @@ func TestLinksAreNeitherReadNorWrittenThrough(t *testing.T) {
 	if len(record.Returns) != 1 || err == nil || !strings.Contains(err.Error(), "b/return.p is not a regular file") {
 		t.Errorf("got %v, %v", record.Returns, err)
 	}
+}
+
+// A store remembers what it has listed, while another program may share its folder.
+func TestListingFollowsChangesByOthers(t *testing.T) {
+	dir := t.TempDir()
+	s, other := diskJobs(t, dir), diskJobs(t, dir)
+	var want []string
+	compare := func(after string) {
+		t.Helper()
+		for range 2 {
+			var got []string
+			for j, err := range s.List(t.Context()) {
+				check(t, err)
+				got = append(got, j.JID)
+			}
+			if slices.Sort(got); !slices.Equal(got, want) {
+				t.Fatalf("after %s: %d jobs, want %d", after, len(got), len(want))
+			}
+			time.Sleep(60 * time.Millisecond) // only a folder that has been still for a moment is taken as known
+		}
+	}
+	for _, step := range []string{"the first jobs", "more jobs"} {
+		for range 300 {
+			want = append(want, fmt.Sprintf("1999010100000000%04d", len(want)))
+			save(t, other, want[len(want)-1], "a")
+		}
+		compare(step)
+	}
+	save(t, other, jid, "a")
+	load := filepath.Join(dir, jobFolder, ".load.p")
+	check(t, os.Rename(load, load+".later"))
+	compare("a folder without its load")
+	check(t, os.Rename(load+".later", load))
+	want = append(want, jid)
+	compare("the load came")
+	check(t, os.RemoveAll(filepath.Join(dir, jobFolder)))
+	want = want[:len(want)-1]
+	compare("a removal")
 }

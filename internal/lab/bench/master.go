@@ -54,6 +54,8 @@ func suites() []suite {
 		{name: "targets-small", run: func(l *lab) { measureTargets(l, 300) }},
 		{name: "targets-large", run: func(l *lab) { measureTargets(l, 10_000) }},
 		{name: "lists-small", run: func(l *lab) { measureLists(l, 1000) }},
+		{name: "features-small", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureFeatures(l, 100) }},
+		{name: "features-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureFeatures(l, fleetSize) }},
 		{name: "rotation-small", run: func(l *lab) { measureRotation(l, 50) }},
 		{name: "rotation-large", run: func(l *lab) { measureRotation(l, fleetSize) }},
 		{name: "churn", only: []string{ours}, run: measureChurn},

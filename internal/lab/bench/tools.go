@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,10 +44,7 @@ func measureMinion(l *lab) {
 	l.report(work{"A minion's CPU for one job", cpu, 50}, ms(l.measure(minion, 1, func() { f.run(c, target.List("m"), 1, 0) }).cpu))
 	l.report(work{"A minion's memory after those jobs", mib, 0}, mebibytes(minion))
 
-	command := l.program("client")
-	if command == "" {
-		command = filepath.Join(saltlab.Bin(l.t, l.subject), "salt")
-	}
+	command := l.command("salt")
 	l.report(work{"The salt command, start to exit", wall, 30}, ms(l.measure(m.Node, 1, func() {
 		if result := saltlab.Exec(l.t, "", command, "-c", m.Dir, "m", "test.ping", "--out=json"); !strings.Contains(result.Stdout, `"m": true`) {
 			l.t.Fatalf("%+v", result)
@@ -54,24 +52,18 @@ func measureMinion(l *lab) {
 	}).wall))
 }
 
-// measureGateway sends 60 calls at a time for one minion's grains. Our gateway stands before our master, or before Salt's.
-func measureGateway(l *lab, w work, realMaster bool) {
-	const parallel = 60
-	m := l.newMaster(saltlab.Options{
-		"netapi_enable_clients": []string{"local"}, "sharedsecret": "secret",
-		"external_auth": saltlab.Options{"sharedsecret": saltlab.Options{"bench": []string{".*"}}},
-	})
-	api, address := m.NewAPI(nil)
-	if api.Program = l.program("api"); realMaster {
-		m.Program = ""
+func gatewayOptions() saltlab.Options {
+	return saltlab.Options{
+		"netapi_enable_clients": []string{"local", "runner", "wheel"}, "sharedsecret": "secret",
+		"external_auth": saltlab.Options{"sharedsecret": saltlab.Options{"bench": []string{".*", "@runner", "@wheel", "@jobs"}}},
 	}
-	f := l.newFleet(m, 10, crypt.Suite{})
-	m.Start()
-	api.Start()
-	f.follow(10)
-	web := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: parallel}}
-	defer web.CloseIdleConnections()
-	call := func(ctx context.Context, method, path, token, form string) (payload.Raw, error) {
+}
+
+// logIn returns a function that calls a gateway, and gives the first item of its answer's return.
+func (l *lab) logIn(address string) func(ctx context.Context, method, path, form string) (payload.Raw, error) {
+	web, token := &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 100}}, ""
+	l.t.Cleanup(web.CloseIdleConnections)
+	call := func(ctx context.Context, method, path, form string) (payload.Raw, error) {
 		request, err := http.NewRequestWithContext(ctx, method, address+path, strings.NewReader(form))
 		if err != nil {
 			return nil, err
@@ -91,14 +83,35 @@ func measureGateway(l *lab, w work, realMaster bool) {
 		}
 		return nil, errors.Join(fmt.Errorf("%s: %.200s", response.Status, body), err)
 	}
-	login, err := call(l.ctx, http.MethodPost, "/login", "", url.Values{"eauth": {"sharedsecret"}, "username": {"bench"}, "password": {"secret"}}.Encode())
+	login, err := call(l.ctx, http.MethodPost, "/login", url.Values{"eauth": {"sharedsecret"}, "username": {"bench"}, "password": {"secret"}}.Encode())
 	l.check(err)
-	token, _ := login.Get("token").Text()
+	token, _ = login.Get("token").Text()
+	return call
+}
+
+// command returns the path of the subject's salt, salt-key or salt-run.
+func (l *lab) command(name string) string {
+	return cmp.Or(l.program(map[string]string{"salt": "client", "salt-key": "key", "salt-run": "run"}[name]), filepath.Join(saltlab.Bin(l.t, l.release()), name))
+}
+
+// measureGateway sends 60 calls at a time for one minion's grains. Our gateway stands before our master, or before Salt's.
+func measureGateway(l *lab, w work, realMaster bool) {
+	const parallel = 60
+	m := l.newMaster(gatewayOptions())
+	api, address := m.NewAPI(nil)
+	if api.Program = l.program("api"); realMaster {
+		m.Program = ""
+	}
+	f := l.newFleet(m, 10, crypt.Suite{})
+	m.Start()
+	api.Start()
+	f.follow(10)
+	call := l.logIn(address)
 	took := l.measure(api, 2*parallel, func() {
 		l.each(2*parallel, parallel, func(ctx context.Context, i int) error {
 			// Under load Salt's gateway may fail or answer with nothing. Asking again counts against its time.
 			for id, tries := minionID(i%10), 1; ; tries++ {
-				got, err := call(ctx, http.MethodGet, "/minions/"+id, token, "")
+				got, err := call(ctx, http.MethodGet, "/minions/"+id, "")
 				if got.Get(id).Len() == grains(0).Len() {
 					return nil
 				} else if l.subject == ours || tries == 10 {
