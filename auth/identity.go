@@ -18,6 +18,7 @@ type IdentityConfig struct {
 	// Suite names the algorithms. The key decides its Key field. If Symmetric is
 	// empty, the master chooses.
 	Suite crypt.Suite
+	// Trust says which master to believe. By default it is the first that accepts the minion.
 	Trust Trust
 	// MinVersion is the lowest protocol that a master may speak: [Version], or 2.
 	MinVersion int

@@ -59,6 +59,7 @@ type Config struct {
 	// Retry paces what the client repeats: questions to a master that is away, the pings of
 	// [Client.WaitFor], and reads of the job cache. It never repeats a job. The default pauses grow from 100 ms to 5 s.
 	Retry retry.Policy
+	// Hooks tell your code what the client does. Each may be nil.
 	Hooks Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger

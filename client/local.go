@@ -44,7 +44,8 @@ type LocalConfig struct {
 	Owner string
 	// OrderMasters says that the master has syndics.
 	OrderMasters bool
-	Nodegroups   target.Nodegroups
+	// Nodegroups are the named targets. As in Salt, the client replaces their names before it publishes.
+	Nodegroups target.Nodegroups
 	// ExternalAuth is the value of the master's option external_auth. A token's Permissions are taken
 	// from it, since Salt's master does not send them.
 	ExternalAuth payload.Raw

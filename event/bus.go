@@ -19,7 +19,7 @@ type BusConfig struct {
 
 // BusStats counts a Bus's work.
 type BusStats struct {
-	Subscriptions int
+	Subscriptions int    // open now
 	Events        uint64 // fired or forwarded
 	Dropped       uint64 // copies that slow subscribers missed
 }

@@ -49,7 +49,7 @@ type ServerConfig struct {
 
 // ServerStats counts a Server's connections.
 type ServerStats struct {
-	Readers, Writers int
+	Readers, Writers int    // connections that are open now
 	Evicted          uint64 // readers that were cut off for being too slow
 }
 

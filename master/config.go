@@ -51,17 +51,20 @@ type Config struct {
 	Listen func(network, addr string) (net.Listener, error)
 	// Limits bounds what one peer can cost.
 	Limits transport.Limits
+	// Events configures the event bus.
 	Events Events
 
 	// Suite has the algorithms. Where Signing or Encryption is empty, each minion chooses.
 	Suite crypt.Suite
 	// Auth has the rules for minions' keys, and for key rotation.
-	Auth    auth.Policy
+	Auth auth.Policy
+	// Signing says which jobs and returns are signed. By default all jobs are, and no return needs to be.
 	Signing Signing
 	// Operators says who else than the master's owner may do what. Its KeyDir and
 	// Tokens default to CacheDir.
 	Operators eauth.Config
-	Minions   MinionRules
+	// Minions says what minions may ask for, besides their own work.
+	Minions MinionRules
 
 	// Files is served under salt://. Nil serves nothing.
 	Files fileserver.Source
@@ -71,7 +74,8 @@ type Config struct {
 	// StateOptions replace Salt's defaults for what minions ask before they run
 	// states, such as renderer, state_top and failhard.
 	StateOptions payload.Map
-	Nodegroups   target.Nodegroups
+	// Nodegroups are the named targets.
+	Nodegroups target.Nodegroups
 
 	// Syndics are the ids that may pass on the returns and events of minions below them.
 	Syndics []string
@@ -84,15 +88,19 @@ type Config struct {
 	// those of other masters (Salt's unique_jid). The members of a cluster always do.
 	UniqueJIDs bool
 
+	// Stores says where keys, jobs and the minions' data are kept. By default they are in the folders above.
 	Stores Stores
 	// Peers joins this master to others. Package cluster sets it, along with Stores.
-	Peers    Peers
+	Peers Peers
+	// Presence says how the master tells which minions are there.
 	Presence Presence
-	Hooks    Hooks
+	// Hooks tell your code what the master does. Each may be nil.
+	Hooks Hooks
 	// Middleware wraps the master's work, and Modules add to it.
 	Middleware []Middleware
 	Modules    []Module
-	Timeouts   Timeouts
+	// Timeouts bound each call of your code.
+	Timeouts Timeouts
 	// Logger is silent if nil.
 	Logger *slog.Logger
 

@@ -275,10 +275,12 @@ type Stats struct {
 	Evicted     uint64
 	// QueuedSignIns wait for a worker now.
 	QueuedSignIns int
-	Published     uint64
+	// Published counts the jobs that were sent.
+	Published uint64
 	// Returns were stored. Repeats came again, and were only acknowledged.
 	Returns, Repeats uint64
-	Events           event.BusStats
+	// Events has the counters of the event bus.
+	Events event.BusStats
 }
 
 // Ready returns nil if the master runs, and its stores of keys and jobs answer.

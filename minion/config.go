@@ -23,6 +23,7 @@ const defaultRemember = 1024
 // Config configures a [Minion]. It needs ID, Masters, and one of Dir, PKIDir, Key
 // and Ephemeral, since a master refuses an id that comes back with a new key.
 type Config struct {
+	// ID is the minion's name, by which jobs are targeted. It is required.
 	ID string
 	// Masters are hosts, each with its request port or else on 4506. The minion works
 	// for all of them at once, unless Failover is set.
@@ -48,7 +49,8 @@ type Config struct {
 	Suite crypt.Suite
 	// Trust says which master to believe. By default it is the first that accepts the
 	// minion, whose key is then pinned in PKIDir.
-	Trust    auth.Trust
+	Trust auth.Trust
+	// Security has the rules for signatures and protocol versions. Its zero value is the safe one.
 	Security Security
 
 	// Transport defaults to zeromq over the system's network, with Logger.
@@ -67,8 +69,10 @@ type Config struct {
 	// SaltEnv is the environment of files, "base" by default. PillarEnv is that of
 	// the pillar; by default the master merges all.
 	SaltEnv, PillarEnv string
-	Mine               Mine
-	Announce           Announce
+	// Mine says what the minion leaves with its master for other minions. By default it leaves nothing.
+	Mine Mine
+	// Announce adds to the events with which the minion says that it is there.
+	Announce Announce
 
 	// HostAccess adds the functions that give a master the run of the host: cmd.run,
 	// cmd.run_all, cp.get_file and cp.push.
@@ -85,8 +89,10 @@ type Config struct {
 	Middleware []func(next Handler) Handler
 	// Modules add functions, grains and work of their own.
 	Modules []Module
-	Jobs    Jobs
-	Hooks   Hooks
+	// Jobs bounds the jobs that run or wait, and the returns that are held.
+	Jobs Jobs
+	// Hooks tell your code what the minion does. Each may be nil.
+	Hooks Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
 

@@ -56,7 +56,8 @@ func (r *runContext) Value(key any) any {
 type Stats struct {
 	// Connected is the number of masters whose both channels work now.
 	Connected int
-	SignIns   uint64
+	// SignIns counts the times that a master has given the minion its keys.
+	SignIns uint64
 	// Running and Queued are jobs. Held are returns that wait for their acknowledgement,
 	// and HeldBytes what they count against [Jobs.HeldBytes].
 	Running, Queued, Held, HeldBytes int

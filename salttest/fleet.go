@@ -38,6 +38,7 @@ type Config struct {
 	// and Minion that of each minion.
 	Master func(*master.Config)
 	Minion func(*minion.Config)
+	// Client configures the fleet's client.
 	Client client.Config
 	// Logger is silent if nil.
 	Logger *slog.Logger

@@ -25,6 +25,7 @@ type ClientConfig struct {
 	TLS *tls.Config
 	// Logger is silent if nil.
 	Logger *slog.Logger
+	// Limits bounds what a peer can cost. Each zero field has a safe default.
 	Limits Limits
 }
 
@@ -41,6 +42,7 @@ type ServerConfig struct {
 	Memory *Memory
 	// Logger is silent if nil.
 	Logger *slog.Logger
+	// Limits bounds what a peer can cost. Each zero field has a safe default.
 	Limits Limits
 }
 

@@ -34,6 +34,7 @@ const (
 
 // FileConfig describes a password file.
 type FileConfig struct {
+	// Path names the file of users and passwords. It is required.
 	Path string
 	// Format defaults to Text.
 	Format FileFormat

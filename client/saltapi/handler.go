@@ -43,8 +43,9 @@ type Handler struct {
 // Stats counts a [Handler]'s work.
 type Stats struct {
 	// Calls and Streams are those under way.
-	Calls    int `json:"calls"`
-	Streams  int `json:"streams"`
+	Calls   int `json:"calls"`
+	Streams int `json:"streams"`
+	// Sessions is the number of logins that the gateway remembers.
 	Sessions int `json:"sessions"`
 	// Served counts all requests, and Shed those that got 429.
 	Served uint64 `json:"served"`

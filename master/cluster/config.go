@@ -27,7 +27,8 @@ type Config struct {
 	Name string
 	// CredentialsFile is a NATS .creds file.
 	CredentialsFile string
-	TLS             *tls.Config
+	// TLS, if set, is used for the connections to NATS.
+	TLS *tls.Config
 	// Options are applied last, as for another kind of login.
 	Options []nats.Option
 	// Replicas is how many servers hold each stream. The default is 3, or 1 if NATS is not

@@ -17,7 +17,8 @@ import (
 // Config describes a Tree.
 type Config struct {
 	// Roots lists each environment's folders (Salt's pillar_roots). Top files are read in this order, but that of base first.
-	Roots      []Root
+	Roots []Root
+	// Nodegroups are the named targets that top files may use.
 	Nodegroups target.Nodegroups
 	// Options are other options of Salt's master, by their names there: such as
 	// pillar_merge_lists, pillar_source_merging_strategy and ext_pillar. Templates see them as opts.

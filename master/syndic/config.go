@@ -19,6 +19,7 @@ import (
 
 // Config configures a [Syndic]. It needs ID, Masters, and one of Dir, PKIDir, Key and Ephemeral.
 type Config struct {
+	// ID is the name under which the syndic signs in above. It is required.
 	ID string
 	// Masters are the upper ones: hosts, each with its request port or else on 4506.
 	// They need one key, or keys that one signing key vouches for.
@@ -39,7 +40,8 @@ type Config struct {
 	Suite crypt.Suite
 	// Trust says which master to believe. By default it is the first that accepts the
 	// syndic, whose key is then pinned in PKIDir.
-	Trust    auth.Trust
+	Trust auth.Trust
+	// Security has the rules for signatures and protocol versions. Its zero value is the safe one.
 	Security Security
 
 	// Transport defaults to zeromq over the system's network, with Logger.
@@ -57,7 +59,8 @@ type Config struct {
 	BacklogBytes int
 	// JobsOnly is Salt's syndic_mode: cluster. Only the events of jobs are passed up.
 	JobsOnly bool
-	Hooks    Hooks
+	// Hooks tell your code what the syndic does. Each may be nil.
+	Hooks Hooks
 	// Logger is silent if nil.
 	Logger *slog.Logger
 }

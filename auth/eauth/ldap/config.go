@@ -29,7 +29,8 @@ type Config struct {
 	BindDN, BindPassword string
 	BaseDN, Filter       string
 	// Scope is how far below BaseDN that search goes.
-	Scope  Scope
+	Scope Scope
+	// Groups says how a user's groups are found.
 	Groups Groups
 }
 

@@ -116,6 +116,7 @@ func TestGitRemotesAreReachedByEachTransport(t *testing.T) {
 		"config": "Host 127.0.0.2\n HostName 127.0.0.1\n User git\n IdentityFile ~/.ssh/open\n Port " + strings.TrimPrefix(known, "127.0.0.1:"),
 	})
 	login, key := []saltlab.Options{{"user": "ann"}, {"password": "sesame"}}, []saltlab.Options{{"privkey": home + "/.ssh/locked"}, {"passphrase": "words"}}
+	plainKey := []saltlab.Options{{"privkey": home + "/.ssh/open"}} // a passphrase is slow by design
 	cases := []struct {
 		url     string
 		options []saltlab.Options
@@ -127,8 +128,8 @@ func TestGitRemotesAreReachedByEachTransport(t *testing.T) {
 		{secure.URL + "/.git", append(login, saltlab.Options{"ssl_verify": false}), ""}, {secure.URL + "/.git", login, "certificate"},
 		{strings.Replace(plain.URL, "//", "//ann:guess@", 1) + "/.git", nil, "authentication required"},
 		{"ssh://git@" + known + repository.Dir, key, ""}, {"127.0.0.2:" + repository.Dir, nil, ""}, {"ssh://git@" + known + repository.Dir, key[:1], "passphrase"},
-		{"ssh://git@" + changed + repository.Dir, key, "and not the one in"}, {"ssh://git@" + unknown + repository.Dir, key, "is unknown"},
-		{"ssh://git@" + known + home, key, "does not appear to be a git repository"},
+		{"ssh://git@" + changed + repository.Dir, plainKey, "and not the one in"}, {"ssh://git@" + unknown + repository.Dir, plainKey, "is unknown"},
+		{"ssh://git@" + known + home, plainKey, "does not appear to be a git repository"},
 	}
 	var masters []*master.Master
 	var labs []*saltlab.Master
@@ -174,7 +175,7 @@ func TestGitRemotesAreReachedByEachTransport(t *testing.T) {
 			check(t, err)
 			size += (info.Size() - 1072) / 28
 		}
-		if size != 12 {
+		if size != 11 { // three commits, their trees and five files; a tag is fetched as its commit
 			t.Errorf("%s: %d objects were fetched", cases[i+1].url, size)
 		}
 	}
