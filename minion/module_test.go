@@ -5,18 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/config"
 	"github.com/saltwire/saltwire/job"
+	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/pillar"
 	"github.com/saltwire/saltwire/minion"
+	"github.com/saltwire/saltwire/minion/beacon"
+	"github.com/saltwire/saltwire/minion/schedule"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/salttest"
 )
 
 // testModule does what its fields say. Any may be nil.
@@ -79,6 +87,34 @@ func TestLoadConfigRefusesOnlyWhatNobodyClaims(t *testing.T) {
 	cfg.Suite, cfg.GrainSources.NoCore = suite, true
 	if must(minion.New(cfg)); !slices.Equal(levels, []int{3}) {
 		t.Errorf("Configure saw %v", levels)
+	}
+}
+
+func TestAnIgnoredOptionHasNoEffectEvenWithItsModule(t *testing.T) {
+	const entries = `{"schedule": {"NAME": {"function": "test.ping", "cron": "0 3 * * *"}}, "beacons": {"NAME": [{"beacon_module": "memusage"}, {"percent": 100}]}}`
+	for ignore, want := range map[string]int{"[]": 3, "[schedule, beacons]": 0} {
+		file := strings.Replace(strings.ReplaceAll(entries, "NAME", "zfile"), "{", "{master: 127.0.0.1, saltwire: {ignore: "+ignore+"}, ", 1)
+		dir := t.TempDir()
+		must(0, os.WriteFile(filepath.Join(dir, "minion"), []byte(strings.Replace(file, "{", "{id: m, root_dir: "+dir+", ", 1)), 0o600))
+		synctest.Test(t, func(t *testing.T) {
+			loaded := must(minion.LoadConfig(dir, nil, schedule.Module(), beacon.Module()))
+			m := salttest.Config{Minion: func(cfg *minion.Config) {
+				loaded.Masters, loaded.Key, loaded.Suite, loaded.Transport, loaded.GrainSources = cfg.Masters, cfg.Key, cfg.Suite, cfg.Transport, cfg.GrainSources
+				*cfg = loaded
+			}, Master: func(cfg *master.Config) {
+				cfg.Pillar = pillar.Func(func(context.Context, pillar.Request) (payload.Raw, error) {
+					return payload.FromJSON([]byte(strings.ReplaceAll(entries, "NAME", "zpillar")))
+				})
+			}}.New(t, "m").Minion("m")
+			for module, added := range map[string]string{"schedule": "function=test.ping|days=1", "beacons": "[{beacon_module: memusage}, {percent: 100}]"} {
+				args, kwargs := job.ParseWords(strings.Split("zadded|"+added, "|"))
+				_, _ = m.Invoke(t.Context(), must(job.NewCall(module+".add", args, kwargs)))
+				listed := must(m.Invoke(t.Context(), must(job.NewCall(module+".list", nil, map[string]bool{"return_yaml": false}))))
+				if got := must(payload.Marshal(listed.Value)); got.Len() != want {
+					t.Errorf("with %s ignored, %s has %s", ignore, module, got)
+				}
+			}
+		})
 	}
 }
 

@@ -116,7 +116,7 @@ func TestWhatCannotBeObeyedIsReportedOnce(t *testing.T) {
 				events = append(events, tag, load.Get("data").Get("pillar:schedule").String())
 			}
 		}
-		r.expect([]any{events, len(r.log.with("is not obeyed"))}, `[[salt/minion/m/unsupported "there is no scheduler"] 2]`)
+		r.expect([]any{events, len(r.log.with("is not obeyed"))}, `[[salt/minion/m/unsupported "a minion needs the module schedule, and a master the module plugins"] 2]`)
 		s.answer("_pillar", `{"schedule": {"enabled": true}}`)
 		s.script("saltutil.refresh_pillar => 0 true\ngrains.has_value saltwire_unsupported => 0 false")
 	})

@@ -8,17 +8,12 @@ package main
 
 import (
 	"context"
-	"flag"
-	"fmt"
-	"log/slog"
-	"os"
-	"os/signal"
 	"runtime"
 	"runtime/debug"
 	"sync"
-	"syscall"
 	"time"
 
+	"github.com/saltwire/saltwire/daemon"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/minion/beacon"
@@ -28,28 +23,14 @@ import (
 )
 
 func main() {
-	dir := flag.String("c", "/etc/salt", "Salt's configuration `folder`")
-	version := flag.Bool("version", false, "print the version")
-	var level slog.Level
-	flag.TextVar(&level, "l", slog.LevelInfo, "log `level`: debug, info, warn or error")
-	flag.Parse()
-	if info, ok := debug.ReadBuildInfo(); ok && *version {
-		fmt.Println("saltwire minion", info.Main.Version)
-		return
-	}
 	// A minion mostly waits, so it trades speed for memory.
 	debug.SetGCPercent(10)
 	runtime.GOMAXPROCS(1)
-	if err := run(*dir, slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level}))); err != nil {
-		fmt.Fprintln(os.Stderr, "minion:", err)
-		os.Exit(1)
-	}
+	daemon.Main(daemon.Minion, run)
 }
 
-func run(dir string, logger *slog.Logger) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	cfg, err := minion.LoadConfig(dir, logger, host.Module(), schedule.Module(), beacon.Module(), bus.Module())
+func run(ctx context.Context, p *daemon.Process) error {
+	cfg, err := minion.LoadConfig(p.Dir, p.Logger, host.Module(), schedule.Module(), beacon.Module(), bus.Module())
 	if err != nil {
 		return err
 	}
@@ -62,5 +43,6 @@ func run(dir string, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	p.Started(daemon.Service{Stats: func() any { return m.Stats() }, Ready: daemon.Connected(func() int { return m.Stats().Connected })})
 	return m.Run(ctx)
 }

@@ -23,7 +23,9 @@ import (
 // change replaces one of the minion's own beacons by what edit makes of it. A nil result removes it.
 // The error, for one of the pillar, is Salt's comment.
 func (w *watcher) change(name, refusal string, edit func(config payload.Raw) payload.Raw) error {
-	if name != "enabled" && w.configured(true, false).Get(name) != nil {
+	if w.ignored {
+		return manage.Ignored(option)
+	} else if name != "enabled" && w.configured(true, false).Get(name) != nil {
 		return fmt.Errorf(refusal, name)
 	}
 	defer w.poke()
@@ -250,6 +252,8 @@ var functions = sync.OnceValue(func() function.Table {
 		"beacons.save": function.Define("Saves the beacons that are not the pillar's.", func(w *watcher, _ context.Context, a howArgs) (manage.Report, error) {
 			if a.Test {
 				return manage.Done("Beacons would be saved."), nil
+			} else if w.ignored {
+				return manage.Report{}, manage.Ignored(option)
 			} else if w.place.File == "" {
 				return manage.Report{}, errors.New("the minion has no folder")
 			}

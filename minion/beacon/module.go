@@ -39,6 +39,8 @@ type watcher struct {
 	place         manage.Place
 	tick          time.Duration // the least interval
 	beforeConnect bool
+	// ignored leaves only the program's own beacons.
+	ignored bool
 
 	minion   *minion.Minion
 	parts    *builtin.Parts
@@ -56,6 +58,9 @@ func (w *watcher) Configure(options *config.Section, cfg *minion.Config) (err er
 	w.tick, w.beforeConnect = max(options.Seconds("loop_interval", time.Second), 100*time.Millisecond), options.Bool("beacons_before_connect", false)
 	if w.place.Unread {
 		w.own, err = w.place.Load(option)
+	}
+	if w.ignored = options.Ignored(option); w.ignored {
+		w.own = nil
 	}
 	for name, kind := range w.kinds {
 		if kind.always != nil {
@@ -96,7 +101,9 @@ func beaconsIn(all payload.Raw) iter.Seq2[string, payload.Raw] {
 // configured returns the beacons of the pillar and of the program, the minion's own, or both.
 func (w *watcher) configured(others, own bool) payload.Raw {
 	var layers []payload.Raw
-	if data := w.minion.Pillar(w.parts.Host.Life); others {
+	if others && w.ignored {
+		layers = append(layers, w.program)
+	} else if data := w.minion.Pillar(w.parts.Host.Life); others {
 		layers = append(layers, w.program, data.Get(option), data.Get("master").Get(option))
 	}
 	w.mu.Lock()

@@ -76,7 +76,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		"cp.get_template|salt://broken|$/kept": "nothing",
 		"cp.get_template|/etc/passwd|$/kept":   "salt://",
 		"cp.recv_chunked|$/kept|not base64":    "'chunk'",
-		"cp.recv_chunked|$/kept|YWI=":          "not compressed",
+		"cp.recv_chunked|$/kept|YWJj":          "not compressed",
 		"cp.recv_chunked|$/kept|'" + base64.StdEncoding.EncodeToString(bomb.Bytes()) + "'": "over 64 MiB",
 	} {
 		if got := call(strings.ReplaceAll(line, "$", dir)); !strings.HasPrefix(got, "<nil> ") || !strings.Contains(got, want) {

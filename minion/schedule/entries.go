@@ -13,6 +13,7 @@ import (
 	"github.com/saltwire/saltwire/internal/clock"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/minion/internal/function"
+	"github.com/saltwire/saltwire/minion/internal/manage"
 	"github.com/saltwire/saltwire/minion/internal/values"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -29,6 +30,9 @@ func (s *scheduler) look(f func()) {
 
 // change replaces the minion's own entries by what edit makes of them. If they cannot be saved, nothing changes.
 func (s *scheduler) change(persist bool, edit func(own payload.Raw) (payload.Raw, error)) (err error) {
+	if s.ignored {
+		return manage.Ignored(option)
+	}
 	s.look(func() {
 		var own payload.Raw
 		if own, err = edit(values.Overlay(s.own)); err == nil && persist {

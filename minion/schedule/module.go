@@ -62,6 +62,8 @@ type scheduler struct {
 	now           func() time.Time
 	place         manage.Place
 	beforeConnect bool
+	// ignored leaves only the program's own jobs.
+	ignored bool
 
 	minion   *minion.Minion
 	parts    *builtin.Parts
@@ -82,6 +84,9 @@ func (s *scheduler) Configure(options *config.Section, cfg *minion.Config) (err 
 	s.place, s.own = manage.PlaceOf(options, cfg.Dir, "_schedule.conf"), options.Raw(option)
 	if s.beforeConnect = options.Bool("scheduler_before_connect", false); s.place.Unread {
 		s.own, err = s.place.Load(option)
+	}
+	if s.ignored = options.Ignored(option); s.ignored {
+		s.own = nil
 	}
 	if options.Raw("schedule_returner").Truthy() {
 		options.Refuse("schedule_returner", noReturners)

@@ -123,7 +123,9 @@ func (s *scheduler) all() payload.Raw { return values.Overlay(s.program, s.pilla
 // follow reads the pillar, and makes the timers those of the entries. One whose times have not changed goes on. It needs s.mu.
 func (s *scheduler) follow(ctx context.Context) {
 	data := s.minion.Pillar(ctx)
-	s.pillar = data.Get(option)
+	if !s.ignored {
+		s.pillar = data.Get(option)
+	}
 	all, whens := s.all(), values.Overlay(s.minion.Grains().Get("whens"), data.Get("whens"))
 	if bytes.Equal(all, s.planned[0]) && bytes.Equal(whens, s.planned[1]) {
 		return

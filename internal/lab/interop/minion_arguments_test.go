@@ -125,6 +125,8 @@ func essence(fun string, a answer) string {
 		return fmt.Sprint(value.Get("args"), value.Get("kwargs").Get("k"), value.Get("k"))
 	case fun == "pillar.raw" && value.Kind() == payload.KindMap: // Salt adds an empty one at a refresh
 		value = new(payload.Builder).Copy(value, "schedule").Build()
+	case (fun == "grains.append" || fun == "grains.remove") && value.Kind() == payload.KindMap: // later calls change Salt's list, so setterCases look at that
+		return fmt.Sprint(a.retcode, " changes ", value.Len())
 	case fun == "mine.get": // each may leave itself out
 		return strings.ReplaceAll(sortedJSON(value), `"ours"`, `"real"`)
 	case fun == "file.stats": // each has a file of its own

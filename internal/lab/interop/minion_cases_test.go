@@ -3,6 +3,7 @@
 package interop
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -50,31 +51,6 @@ pillar.get|nope|None
 pillar.item|nope|default=None
 grains.item|nope|default=None
 publish.publish|ours|test.arg_clean|"[a, '\"1\"', k=2]"
-grains.delkey|flat:a
-grains.delkey|tree:b
-grains.delkey|tree:b:c
-grains.delkey|list
-grains.delkey|word:x
-grains.delkey|list|force=True
-grains.delkey|new:x
-grains.setval|gone|None|destructive=True|refresh_pillar=False
-grains.set|word:w:x|1
-grains.set|word:x|1|True
-grains.set|tree:n|[1]
-grains.set|tree:n|2
-grains.set|tree:n|[1.0]
-grains.set|mixed:a|2
-grains.set|mixed:b|3
-grains.set|mixed:c|4
-grains.append|tree:n|[2, 3]
-grains.append|tree:n|2.0
-grains.append|flat:b|1
-grains.append|flat/b|1|True|/
-grains.append|made:up|1
-grains.remove|tree:n|1
-grains.remove|tree:n|9
-grains.delval|flat:b|force=True
-grains.item|flat|tree|list|word|new|gone|mixed|made
 grains.filter_by|{d*: {a: {x: 1}}, base: {a: {y: 2}, b: 1}}|roles|{b: 2}|base=base
 grains.filter_by|{4: four, default: other}|site:rack
 match.filter_by|{"G@roles:x": 1, "G@roles:db": {a: [1]}}|merge={a: [2]}|merge_lists=True
@@ -83,12 +59,55 @@ config.get|app:ports:0
 config.get|site:rack|omit_grains=True
 config.get|grains:site
 config.option|db
+!tgt|match.grain|roles
+!tgt|match.grain_pcre|roles:(
+!tgt|match.pillar|db
+!tgt|match.ipcidr|nonsense
 !key|grains.delkey|roles:web
 !name|mine.send|no.such
 !mine_functions|mine.update|mine_functions=[no.such]`
 
+// setterCases have a grain's value, and a call that changes it. Each has a grain $G of its own,
+// because what Salt returns is the grain itself, which a later call in the same job would change.
+const setterCases = `{a: 1, b: 2} grains.delkey|$G:a
+{b: {c: 2}} grains.delkey|$G:b
+{b: {c: 2, d: 3}} grains.delkey|$G:b:c
+[1] grains.delkey|$G
+[1] grains.delkey|$G|force=True
+w grains.delkey|$G:x
+1 grains.delkey|new$G:x
+1 grains.setval|$G|None|destructive=True|refresh_pillar=False
+w grains.set|$G:w:x|1
+w grains.set|$G:x|1|True
+{b: 1} grains.set|$G:n|[1]
+{n: [1]} grains.set|$G:n|2
+{n: [1]} grains.set|$G:n|[1.0]
+[a, {b: 1}] grains.set|$G:a|2
+[a, {b: 1}] grains.set|$G:b|3
+[a, {b: 1}] grains.set|$G:c|4
+{n: [1]} grains.append|$G:n|[2, 3]
+{n: [2]} grains.append|$G:n|2.0
+{b: 2} grains.append|$G:b|1
+{b: 2} grains.append|$G/b|1|True|/
+1 grains.append|new$G:up|1
+{n: [1, 2]} grains.remove|$G:n|1
+{n: [1, 2]} grains.remove|$G:n|9
+{b: [2, 1]} grains.delval|$G:b|force=True`
+
+// setters returns the file of grains for [setterCases], and their calls, each followed by a look at its grain.
+func setters() (file, calls string) {
+	for i, line := range strings.Split(setterCases, "\n") {
+		name := fmt.Sprint("g", i)
+		value, call, _ := strings.Cut(strings.ReplaceAll(line, "$G", name), " grains.")
+		file += name + ": " + value + "\n"
+		calls += "grains." + call + "\ngrains.item|" + name + "|new" + name + "\n"
+	}
+	return file, calls
+}
+
 func (w twins) compareCases(t *testing.T) {
-	list := trials(t, strings.ReplaceAll(singleCases, "$DIR", saltlab.TempDir(t)))
+	_, changes := setters()
+	list := trials(t, changes+strings.ReplaceAll(singleCases, "$DIR", saltlab.TempDir(t)))
 	for _, words := range generate(100, func(d dice) string {
 		return strings.Join(d.some(6, func() string { return d.of(" ", "\t", "a", "é", `"`, `'`, `\`, `\\`, "$x", "#", `""`, `" b"`, `'\'`) }), "")
 	}) {
@@ -171,7 +190,7 @@ func (w twins) compareConfig(t *testing.T) {
 		}
 		return "match." + d.of("compound|"+term()+d.of(" and ", " and not ", " ")+term()+"|web1", "compound|( "+term()+" ) and|web1", "compound|not "+d.of("web*", "G@roles:x")+"|db1",
 			"glob|"+d.of("w*", "W*", "'[a-w]eb1'")+"|web1", "pcre|"+d.of("web", "eb", "(")+"|web1", "list|"+d.of("a,web1", "[web1]", "web", "web1, a")+"|web1",
-			"grain|"+d.of("roles:we*", "site/rack/4|/", "roles", "site:*"), "grain_pcre|roles:"+d.of("w.b", "x", "("), "pillar|"+d.of("db:prod", "app:5:f*", "db"),
-			"pillar_pcre|db:"+d.of("p", "r"), "ipcidr|"+d.of("127.0.0.1", "127.0.0.0/8", "10.9.0.0/16", "nonsense"))
+			"grain|"+d.of("roles:we*", "site/rack/4|/", "site:*"), "grain_pcre|roles:"+d.of("w.b", "x"), "pillar|"+d.of("db:prod", "app:5:f*"),
+			"pillar_pcre|db:"+d.of("p", "r"), "ipcidr|"+d.of("127.0.0.1", "127.0.0.0/8", "10.9.0.0/16"))
 	}), "\n")), true)
 }

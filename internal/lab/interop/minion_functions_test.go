@@ -49,8 +49,9 @@ mine_functions:
 	})
 	options := saltlab.Options{"multifunc_ordered": true, "grains": saltlab.Options{"roles": []string{"web", "db"}, "site": saltlab.Options{"rack": 4}}}
 	w := twins{lab: lab, real: lab.NewMinion(saltlab.Latest, "real", options), ours: lab.NewMinion(saltlab.Latest, "ours", options)}
+	static, _ := setters()
 	for _, node := range []*saltlab.Node{w.real, w.ours} {
-		saltlab.WriteFiles(t, node.Dir, map[string]string{"grains": "{flat: {a: 1, b: 2}, tree: {b: {c: 2, d: 3}}, list: [1], word: w, gone: 1, mixed: [a, {b: 1}]}"})
+		saltlab.WriteFiles(t, node.Dir, map[string]string{"grains": static})
 	}
 	startAll(lab.Node, w.real)
 	runMinion(t, w.ours).await(t)

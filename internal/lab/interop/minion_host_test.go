@@ -160,8 +160,8 @@ cp.get_dir|salt://nope|$DIR/got
 cp.get_template|salt://page.j2|$DIR/made/page|makedirs=True|word=ab
 cp.get_template|salt://nope|$DIR/made/nope
 cp.recv|{/a/one: "1\n", two: é}|$DIR/made
-cp.recv_chunked|$DIR/parts/file|YWI=|False|False|416
-cp.recv_chunked|$DIR/parts/file|Y2Q=|True|False|511
+cp.recv_chunked|$DIR/parts/file|YWJj|False|False|416
+cp.recv_chunked|$DIR/parts/file|ZGVm|True|False|511
 cp.recv_chunked|$DIR/parts/folder|None
 service.start|web
 service.status|web

@@ -32,8 +32,9 @@ var defaults = sync.OnceValue(func() payload.Raw {
 })
 
 // unknowable are the options that Salt works out or changes while it runs, and those whose defaults are left out above.
-const unknowable = `gitfs_* git_pillar_* winrepo_* thorium* log_fmt_* log_datefmt* saltpip_* __* auth_trb beacons beacons_leader daemon decrypt_pillar_renderers
-	detect_mode extension_modules file_roots ipv6 log_file log_level log_level_logfile master_ip master_list master_uri master_uri_list metrics multimaster on_demand_ext_pillar
+const unknowable = `gitfs_* git_pillar_* winrepo_* thorium* log_fmt_* log_datefmt* saltpip_* __* _auth_publish_port auth_trb beacons beacons_leader daemon
+	decrypt_pillar_renderers disable_keepalive retry_dns_count detect_mode extension_modules file_roots ipv6 log_file log_level log_level_logfile
+	master_ip master_list master_uri master_uri_list metrics multimaster on_demand_ext_pillar
 	optimization_order pidfile pillar_roots resources saltfile schedule sock_dir tracing user utils_dirs versions_report`
 
 // LoadOptions returns those of a minion's file, with the folders and names that Salt adds.

@@ -27,7 +27,9 @@ func (p *Parts) matches(ctx context.Context, kind target.Type, expr payload.Raw,
 	if err == nil {
 		_, err = target.CompilePublished(t, p.Nodegroups)
 	}
-	if err != nil {
+	if err != nil && kind == target.TypeIPCIDR { // for which Salt gives no boolean
+		return false, function.Decline("tgt", err.Error())
+	} else if err != nil {
 		p.Host.Log.WarnContext(ctx, "a target of the module match is malformed", "error", err)
 		return false, nil
 	}

@@ -43,6 +43,11 @@ func PlaceOf(options *config.Section, dir, name string) Place {
 	return Place{}
 }
 
+// Ignored is the error for a change to an option that the operator has chosen to do without.
+func Ignored(option string) error {
+	return fmt.Errorf("%s is listed under saltwire: {ignore: [...]}", option)
+}
+
 // Load returns the entries that are saved under an option, or nil.
 func (p Place) Load(option string) (payload.Raw, error) {
 	if p.File == "" {
