@@ -89,7 +89,8 @@ func kindIn(name string, config payload.Raw) string {
 }
 
 func (w *watcher) parse(name string, config payload.Raw) (s setup, err error) {
-	all, known := joined(config), false
+	all := joined(config)
+	var known bool
 	if s.kind, known = w.kinds[kindIn(name, config)]; !known {
 		return s, fmt.Errorf("this minion has no beacon %s", kindIn(name, config))
 	} else if config.Kind() != payload.KindList {

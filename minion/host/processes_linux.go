@@ -65,9 +65,15 @@ func (t task) user(ctx context.Context, known map[string]string) string {
 // stat returns the fields of the file of that name, numbered as in its manual, with the times in seconds.
 func (t task) stat() (state string, seconds func(field int) float64) {
 	text := t.read("stat")
-	fields := strings.Fields(text[strings.LastIndexByte(text, ')')+1:])
-	return append(fields, "")[0], func(field int) float64 {
-		ticks, _ := strconv.ParseFloat(append(fields, "")[min(field-3, len(fields))], 64)
+	_, text, _ = strings.Cut(text[strings.LastIndexByte(text, ')')+1:], " ")
+	at := func(field int) (word string) {
+		for rest := text; field >= 3; field-- {
+			word, rest, _ = strings.Cut(rest, " ")
+		}
+		return word
+	}
+	return at(3), func(field int) float64 {
+		ticks, _ := strconv.ParseFloat(at(field), 64)
 		return ticks / cpu.ClocksPerSec
 	}
 }
@@ -90,12 +96,14 @@ func pgrep(ctx context.Context, a pgrepArgs) (found []int32, _ error) {
 	user, _ := a.User.Text()
 	users := map[string]string{}
 	for i := 0; i < len(ids) && err == nil; i++ {
-		t, text, matched := task(ids[i]), "", false
+		t := task(ids[i])
+		var text string
 		if a.Full {
 			text = strings.Join(t.words(), " ")
 		} else {
 			text = t.name()
 		}
+		var matched bool
 		if matched, err = search(text); matched && (a.User.IsNil() || user == t.user(ctx, users)) {
 			found = append(found, ids[i])
 		}

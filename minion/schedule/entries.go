@@ -120,9 +120,10 @@ func (s *scheduler) entries(where string) payload.Raw {
 	var shown payload.Builder
 	s.look(func() {
 		from := s.all()
-		if where == "pillar" {
+		switch where {
+		case "pillar":
 			from = s.pillar
-		} else if where == "opts" {
+		case "opts":
 			from = s.own
 		}
 		for key, entry := range from.Fields() {

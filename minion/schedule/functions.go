@@ -177,7 +177,7 @@ var functions = sync.OnceValue(func() function.Table {
 	}
 	return function.Ours(function.Join(switches("enable", "Enabled"), switches("disable", "Disabled"), function.Table{
 		"schedule.list":                function.Define("Lists the scheduled jobs.", (*scheduler).list),
-		"schedule.build_schedule_item": function.Define("Returns the entry that schedule.add would add.", buildItem),
+		"schedule.build_schedule_item": function.Define("Returns the entry that schedule.add would add.", (*scheduler).buildItem),
 		"schedule.add":                 function.Define("Adds a job to the schedule.", (*scheduler).add),
 		"schedule.modify":              function.Define("Replaces a job of the schedule.", (*scheduler).modify),
 		"schedule.delete":              function.Define("Removes a job from the schedule.", (*scheduler).delete),

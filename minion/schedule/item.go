@@ -112,7 +112,7 @@ func (a itemArgs) build() (entry payload.Raw, why string, _ error) {
 	return values.Overlay(usual.Build(), values.Pick(a.Kwargs, strings.Fields(copied))), "", nil
 }
 
-func buildItem(_ *scheduler, _ context.Context, a itemArgs) (any, error) {
+func (*scheduler) buildItem(_ context.Context, a itemArgs) (any, error) {
 	entry, why, err := a.build()
 	if why != "" {
 		return manage.Failed("%s", why), nil

@@ -198,7 +198,7 @@ func TestDaemonsServeTheirSupervisor(t *testing.T) {
 		if d.file == nil {
 			d.file = d.node
 		}
-		log, pid, socket := filepath.Join(lab.Dir, "log", d.role), filepath.Join(lab.Dir, d.role+".pid"), filepath.Join(lab.Dir, d.role+".notify")
+		log, pid, socket := filepath.Join(d.file.Dir, "log", d.role), filepath.Join(d.file.Dir, d.role+".pid"), filepath.Join(lab.Dir, d.role+".notify")
 		o := &operated{Node: d.node, health: saltlab.Addr(saltlab.FreePort(t))}
 		d.file.Configure(saltlab.Options{d.logFile: log, d.prefix + "pidfile": pid, "log_level_logfile": "info", "saltwire": saltlab.Options{d.prefix + "health_addr": o.health}})
 		systemd := ct.Must(net.ListenUnixgram("unixgram", &net.UnixAddr{Name: socket}))

@@ -2,8 +2,8 @@
 package proc
 
 import (
+	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"strconv"
@@ -28,10 +28,19 @@ func Read(name string) (string, error) {
 	if err != nil {
 		return "", &os.PathError{Op: "open", Path: "/proc/" + name, Err: err}
 	}
-	file := os.NewFile(uintptr(fd), "/proc/"+name)
-	defer file.Close()
-	text, err := io.ReadAll(file)
-	return string(text), err
+	defer syscall.Close(fd) //nolint:errcheck // it was only read
+	var text strings.Builder
+	for buffer := make([]byte, 4096); ; {
+		switch n, err := syscall.Read(fd, buffer); {
+		case errors.Is(err, syscall.EINTR):
+		case err != nil:
+			return "", &os.PathError{Op: "read", Path: "/proc/" + name, Err: err}
+		case n == 0:
+			return text.String(), nil
+		default:
+			text.Write(buffer[:n])
+		}
+	}
 }
 
 // Percent has one decimal, as those of Python's psutil have.
