@@ -122,10 +122,10 @@ func (w *watcher) Run(ctx context.Context, m *minion.Minion) error {
 		return nil
 	}
 	// As in Salt, a blackout stops no beacon.
-	ctx = function.Scope{Minion: m, Nested: true}.In(ctx)
+	scoped := function.Scope{Minion: m, Nested: true}.In(ctx)
 	for running := map[string]*beacon{}; ; {
 		changed := m.PillarChanged()
-		w.follow(ctx, running)
+		w.follow(scoped, running)
 		select {
 		case <-changed:
 		case <-w.wake:

@@ -57,7 +57,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 	t.Setenv("PATH", dir) // where the only systemctl is one that leaves a mark
 	var bomb bytes.Buffer
 	packer := gzip.NewWriter(&bomb)
-	_, _ = packer.Write(make([]byte, maxText+1))
+	_, _ = packer.Write(make([]byte, 1<<20))
 	for _, err := range []error{
 		packer.Close(), syscall.Mkfifo(dir+"/pipe", 0o600), os.WriteFile(dir+"/kept", []byte("old"), 0o600),
 		os.WriteFile(dir+"/systemctl", []byte("#!/bin/sh\necho called >"+dir+"/kept"), 0o700),
@@ -77,7 +77,7 @@ func TestBadInputIsRefusedAndChangesNothing(t *testing.T) {
 		"cp.get_template|/etc/passwd|$/kept":   "salt://",
 		"cp.recv_chunked|$/kept|not base64":    "'chunk'",
 		"cp.recv_chunked|$/kept|YWJj":          "not compressed",
-		"cp.recv_chunked|$/kept|'" + base64.StdEncoding.EncodeToString(bomb.Bytes()) + "'": "over 64 MiB",
+		"cp.recv_chunked|$/kept|'" + base64.StdEncoding.EncodeToString(bytes.Repeat(bomb.Bytes(), maxText>>20+1)) + "'": "over 64 MiB",
 	} {
 		if got := call(strings.ReplaceAll(line, "$", dir)); !strings.HasPrefix(got, "<nil> ") || !strings.Contains(got, want) {
 			t.Errorf("%.80s: %.200s", line, got)

@@ -193,7 +193,7 @@ func TestDaemonsServeTheirSupervisor(t *testing.T) {
 		node, file            *saltlab.Node
 	}{
 		{"master", "", "log_file", lab.Node, lab.Node}, {"api", "api_", "api_logfile", api, lab.Node}, {"syndic", "syndic_", "syndic_log_file", syndic, lab.Node},
-		{"minion", "", "log_file", lab.NewMinion(saltlab.Latest, "web1", nil), nil},
+		{"minion", "", "log_file", lab.NewMinion(saltlab.Latest, "web1", saltlab.Options{"log_level": "warning"}), nil},
 	} {
 		if d.file == nil {
 			d.file = d.node

@@ -28,7 +28,7 @@ func Read(name string) (string, error) {
 	if err != nil {
 		return "", &os.PathError{Op: "open", Path: "/proc/" + name, Err: err}
 	}
-	defer syscall.Close(fd) //nolint:errcheck // it was only read
+	defer syscall.Close(fd)
 	var text strings.Builder
 	for buffer := make([]byte, 4096); ; {
 		switch n, err := syscall.Read(fd, buffer); {
