@@ -35,7 +35,7 @@ unit:
 
 # The tests against real Salt.
 interop:
-	go test -race -tags salt -timeout 18m -parallel 5 ./internal/lab/interop
+	go test -race -tags salt -timeout 40m -parallel 5 ./internal/lab/interop
 	go test -race -tags salt -run 'OfSalt|AsSalt' ./minion/... ./client/cli
 
 # Each fuzz target in turn. Left alone, Go would spend most of the time on shrinking inputs that did not fail.

@@ -157,8 +157,9 @@ func (l *link) flush() {
 // has them. It reports whether any byte left. A failure ends the link.
 func (l *link) write(frames ...[]byte) (sent bool, err error) {
 	l.out.turn <- struct{}{}
-	defer func() { <-l.out.turn }()
+	release := func() { <-l.out.turn }
 	if err := l.err(); err != nil {
+		release()
 		return false, err
 	}
 	w := chunkWriter{link: l}
@@ -167,15 +168,15 @@ func (l *link) write(frames ...[]byte) (sent bool, err error) {
 	} else {
 		w.gather(frames)
 	}
+	if errors.Is(w.err, os.ErrDeadlineExceeded) {
+		l.close(ErrSilent) // before another writer can follow half a frame
+	}
+	release() // the reader may need a turn to answer the peer's last words
 	if w.err == nil {
 		l.wrote.Store(true)
 		return true, nil
 	}
-	if errors.Is(w.err, os.ErrDeadlineExceeded) {
-		w.err = ErrSilent
-	} else {
-		l.awaitReader()
-	}
+	l.awaitReader()
 	l.close(w.err)
 	return w.sent, l.err()
 }

@@ -34,7 +34,7 @@ type Task struct {
 	// Silenced is called instead if the job was killed.
 	Silenced func()
 
-	ctx context.Context
+	ctx, parent context.Context
 	// cancel ends ctx. So does kill, which also leaves a program no time to clean up.
 	cancel, kill context.CancelCauseFunc
 	// The rest is guarded by the table's mutex.
@@ -124,7 +124,7 @@ func isControl(j job.Job) bool {
 
 // Add starts a job, or queues it. It never blocks. The job's context is derived from ctx.
 func (j *Table) Add(ctx context.Context, t *Task) {
-	t.Scope.Job = &t.Job
+	t.Scope.Job, t.parent = &t.Job, ctx
 	t.Scope.Alive, t.kill = context.WithCancelCause(ctx)
 	t.ctx, t.cancel = context.WithCancelCause(t.Scope.In(t.Scope.Alive))
 	j.mu.Lock()
@@ -205,6 +205,10 @@ func (j *Table) perform(t *Task) {
 		}
 		j.remove(t)
 	}()
+	// A stop reaches the jobs one by one, so the job that has just made room may know of it before this one.
+	if t.parent.Err() != nil {
+		t.kill(context.Cause(t.parent))
+	}
 	if t.ctx.Err() != nil {
 		answer = failure("the job did not run: " + context.Cause(t.ctx).Error())
 	} else {
