@@ -77,6 +77,8 @@ type Event struct {
 	Data payload.Raw `json:"data,omitempty"`
 	// Grains come with a start event, if the minion's start_event_grains names any.
 	Grains payload.Raw `json:"grains,omitempty"`
+	// JID comes with the events of a state run.
+	JID payload.Raw `json:"jid,omitempty"`
 	// Batch stands in place of Tag and Data.
 	Batch Batch `json:"events,omitempty"`
 	// Prefix is "syndic/" and its id if a syndic passes the batch on from below.

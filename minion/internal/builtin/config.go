@@ -44,8 +44,18 @@ func LoadOptions(c *saltconfig.Config) payload.Raw {
 	return values.Overlay(new(payload.Builder).Text("master", "salt").Build(), c.All(), more.Build())
 }
 
+type optionsKey struct{ *Parts }
+
+// WithOptions returns a context in which the entries of a map replace the minion's options.
+func (p *Parts) WithOptions(ctx context.Context, options payload.Raw) context.Context {
+	return context.WithValue(ctx, optionsKey{p}, options)
+}
+
 // Option returns one of Salt's options as its modules see it, or nil if there is none. It declines one whose value it cannot tell.
 func (p *Parts) Option(ctx context.Context, name string) (payload.Raw, error) {
+	if own, _ := ctx.Value(optionsKey{p}).(payload.Raw); own.Get(name) != nil {
+		return own.Get(name), nil
+	}
 	switch name {
 	case "id":
 		return payload.Text(p.ID), nil

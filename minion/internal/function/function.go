@@ -17,6 +17,7 @@ import (
 type Function struct {
 	Doc       string
 	Signature *bind.Signature
+	args      reflect.Type
 	run       func(owner any, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error)
 	// hostAccess says that it needs Config.HostAccess.
 	hostAccess bool
@@ -48,7 +49,7 @@ func define(doc string, args reflect.Type, f func(owner any, ctx context.Context
 	if err != nil {
 		panic(fmt.Sprintf("minion.Handle: %v", err))
 	}
-	return &Function{Doc: doc, Signature: signature, run: func(owner any, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error) {
+	return &Function{Doc: doc, Signature: signature, args: args, run: func(owner any, ctx context.Context, positional []payload.Raw, keywords []job.Keyword) (any, error) {
 		in := reflect.New(args).Interface()
 		if err := signature.Bind(in, positional, keywords); err != nil {
 			return nil, argumentError{err, doc}

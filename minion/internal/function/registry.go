@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -119,6 +120,21 @@ func listsDoc(pattern, name string) bool {
 		return match.Glob(pattern, name)
 	}
 	return pattern == "" || pattern == name || strings.HasPrefix(name, strings.TrimSuffix(pattern, ".")+".")
+}
+
+// Vet returns the error that a call would get for its arguments' names and types. It runs nothing.
+func (r *Registry) Vet(ctx context.Context, call job.Call) error {
+	f, _, salts := r.find(call.Fun)
+	if f == nil {
+		return ErrUnknown
+	}
+	positional, keywords := Split(ctx, call)
+	if salts {
+		if err := vet(f.Signature, positional, keywords); err != nil {
+			return err
+		}
+	}
+	return f.Signature.Bind(reflect.New(f.args).Interface(), positional, keywords)
 }
 
 // Dispatch runs a function, or hands it to the fallback.

@@ -116,7 +116,19 @@ func (p *pillar) take(data payload.Raw) bool {
 }
 
 // Get is minion.Minion.Pillar.
-func (s *Store) Get(ctx context.Context) payload.Raw { return s.held(ctx).data }
+func (s *Store) Get(ctx context.Context) payload.Raw {
+	if data, ok := ctx.Value(ownKey{s}).(payload.Raw); ok {
+		return data
+	}
+	return s.held(ctx).data
+}
+
+type ownKey struct{ *Store }
+
+// With returns a context in which [Store.Get] gives another pillar. The restrictions stay those of the loaded one.
+func (s *Store) With(ctx context.Context, data payload.Raw) context.Context {
+	return context.WithValue(ctx, ownKey{s}, data)
+}
 
 // Changed is minion.Minion.PillarChanged.
 func (s *Store) Changed() <-chan struct{} {

@@ -20,8 +20,11 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// maxTemplate bounds the text of one file.
-const maxTemplate = 16 << 20
+// MaxTemplate bounds the text of one file.
+const MaxTemplate = 16 << 20
+
+// ErrEffect ends the rendering of a wary [Session].
+var ErrEffect = errors.New("the template calls a function that may have an effect")
 
 // Renderer is safe for concurrent use.
 type Renderer struct {
@@ -38,15 +41,29 @@ func New(parts *builtin.Parts) *Renderer {
 type Session struct {
 	*sls.Session
 	parts *builtin.Parts
+	read  func(name, env string) ([]byte, error)
+	// Wary ends a rendering with [ErrEffect] before it calls a function which may have an effect.
+	Wary bool
 	// Called says that a template has called a function which may have had an effect.
 	Called bool
 }
 
 // NewSession starts one. The context is that of the function which needs it.
 func (r *Renderer) NewSession(ctx context.Context) *Session {
-	p, s := r.parts, &Session{parts: r.parts}
-	s.Session = r.pipeline().NewSession(sls.Minion{
-		ID: p.ID, Grains: p.Grains.All(), Pillar: values.Overlay(p.Pillars.Get(ctx)), Files: s, Functions: s, Logger: p.Host.Log,
+	return NewSession(ctx, r.parts, r.pipeline(), nil)
+}
+
+// NewSession starts one with a pipeline of the caller's. Unless read is nil, it stands in for reading from the master.
+func NewSession(ctx context.Context, p *builtin.Parts, pipeline *sls.Renderer, read func(name, env string) ([]byte, error)) *Session {
+	s, data := &Session{parts: p, read: read}, p.Pillars.Get(ctx)
+	if data == nil {
+		data = values.Overlay()
+	}
+	if read == nil {
+		s.read = func(name, env string) ([]byte, error) { return p.Files.Read(ctx, "salt://"+name, env, MaxTemplate) }
+	}
+	s.Session = pipeline.NewSession(sls.Minion{
+		ID: p.ID, Grains: p.Grains.All(), Pillar: data, Files: s, Functions: s, Logger: p.Host.Log,
 		Opts: func(name string) (py.Value, bool, error) {
 			value, err := p.Option(ctx, name)
 			if err != nil {
@@ -61,8 +78,8 @@ func (r *Renderer) NewSession(ctx context.Context) *Session {
 }
 
 // Open returns one of the master's files, or nil.
-func (s *Session) Open(ctx context.Context, env, name string) (*sls.File, error) {
-	content, err := s.parts.Files.Read(ctx, "salt://"+name, env, maxTemplate)
+func (s *Session) Open(_ context.Context, env, name string) (*sls.File, error) {
+	content, err := s.read(name, env)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	} else if err != nil {
@@ -90,6 +107,9 @@ func (s *Session) Has(name string) bool {
 
 // Call calls one of the minion's functions for a template.
 func (s *Session) Call(ctx context.Context, name string, args py.Args) (py.Value, error) {
+	if s.Wary && !isHarmless(name) {
+		return nil, ErrEffect
+	}
 	var items []payload.Raw
 	for _, arg := range args.Pos {
 		items = append(items, py.ToRaw(arg))
