@@ -2,8 +2,8 @@
 //
 //	minion -c /etc/salt
 //
-// It has the built-in functions, those of the host, schedules, beacons and an event bus. With
-// saltwire: {salt_call: true} in its configuration it hands all others, such as state.apply, to Salt's salt-call.
+// It has the built-in functions, those of the host, states, schedules, beacons and an event bus. With
+// saltwire: {salt_call: true} in its configuration it hands all else, such as a run with pkg.installed, to Salt's salt-call.
 package main
 
 import (
@@ -20,6 +20,7 @@ import (
 	"github.com/saltwire/saltwire/minion/bus"
 	"github.com/saltwire/saltwire/minion/host"
 	"github.com/saltwire/saltwire/minion/schedule"
+	"github.com/saltwire/saltwire/minion/state"
 )
 
 func main() {
@@ -30,7 +31,7 @@ func main() {
 }
 
 func run(ctx context.Context, p *daemon.Process) error {
-	cfg, err := minion.LoadConfig(p.Dir, p.Logger, host.Module(), schedule.Module(), beacon.Module(), bus.Module())
+	cfg, err := minion.LoadConfig(p.Dir, p.Logger, host.Module(), state.Module(), schedule.Module(), beacon.Module(), bus.Module())
 	if err != nil {
 		return err
 	}

@@ -125,7 +125,11 @@ func showFunctions() function.Table {
 		return w.shown(w.matches(""), codeCompiler)
 	})
 	ofTop("state.show_highstate", "Returns the data of the SLS files that the top file names.", func(w *work) (any, int) {
-		return w.shown(w.tree.High(w.matches("")), codeCompiler)
+		high := w.tree.High(w.matches(""))
+		if !w.fail() && (high.Len() == 0 || high.Has("__exclude__")) { // Salt judges the data as if it were the results of a run
+			return py.ToRaw(high), codeFailure
+		}
+		return w.shown(high, codeCompiler)
 	})
 	ofTop("state.show_lowstate", "Returns the states that the top file leads to, in their order.", func(w *work) (any, int) {
 		chunks, _ := w.lowstate(w.tree.High(w.matches("")))

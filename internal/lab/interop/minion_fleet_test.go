@@ -172,7 +172,8 @@ func allCalls() string {
 func (w twins) checkAllAreCompared(t *testing.T) {
 	all := trials(t, allCalls())
 	for _, fun := range w.value(t, "ours", "sys.list_functions").Strings() {
-		if fun != "saltutil.revoke_auth" && !slices.ContainsFunc(all, func(c trial) bool { return c.Fun == fun }) {
+		// TestStatesBesideARealMinion compares the functions of state.
+		if fun != "saltutil.revoke_auth" && !strings.HasPrefix(fun, "state.") && !slices.ContainsFunc(all, func(c trial) bool { return c.Fun == fun }) {
 			t.Errorf("%s is not compared", fun)
 		}
 	}

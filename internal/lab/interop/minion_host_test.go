@@ -23,7 +23,7 @@ var fleetFiles = map[string]string{
 	"bare.sh": "echo {{ grains.kernel }}; exit {{ 1 + 2 }}\n", "macros.j2": "{% macro twice(x) %}{{ x }}{{ x }}{% endmacro %}",
 	"page.j2": "{% from 'macros.j2' import twice %}{{ twice(word) }} {{ pillar.app.name }} {{ saltenv }}\r\n" +
 		"{{ salt['network.calc_net']('10.1.2.3/8') }} {{ salt.cmd.run('echo a | b') }} {{ salt['pillar.get']('app:ports') | json }} {{ opts.transport }}\n",
-	"broken.j2": "{{ nothing }}", "quiet.sh": "exit {{ grains.kernel | length - 5 }}\n",
+	"nop.sls": "{{ grains.kernel }}: test.nop", "broken.j2": "{{ nothing }}", "quiet.sh": "exit {{ grains.kernel | length - 5 }}\n",
 }
 
 // factCalls only look, at what does not change meanwhile.

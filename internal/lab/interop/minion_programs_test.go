@@ -61,7 +61,7 @@ func TestMinionProgramIsSmall(t *testing.T) {
 		})
 		withMocks(t, node, buildStripped(t, "minion"))
 		checkFootprint(t, lab, node, 16<<20, 0, "grains.items", "pillar.items", "cmd.run :", "sys.doc test", "network.ip_addrs", "status.uptime", "disk.usage",
-			"ps.pgrep none", "service.status web", "schedule.list", "cmd.script_retcode salt://quiet.sh")
+			"ps.pgrep none", "service.status web", "schedule.list", "cmd.script_retcode salt://quiet.sh", "state.apply nop")
 		if code := node.Stop(); code != 0 {
 			t.Errorf("exit code %d after SIGTERM", code)
 		}

@@ -58,7 +58,7 @@ type graph struct {
 // Needs yields the states that this one waits for, each with the kind of requisite.
 func (c *Chunk) Needs() iter.Seq2[string, *Chunk] {
 	n := c.node
-	if c.Trial {
+	if c.Trial && n != nil {
 		n = n.trial
 	}
 	return func(yield func(string, *Chunk) bool) {

@@ -76,6 +76,7 @@ func (r *Run) reaction(c *compile.Chunk) *compile.Chunk {
 	data.Set("fun", modWatch)
 	data.Set("__id__", "listener_"+c.ID)
 	listener := compile.NewChunk(data)
-	r.plans[listener] = r.plans[c]
+	// If a failhard has kept the dry run of a prereq from taking place, Salt spends the reaction on that.
+	r.plans[listener], listener.Trial = r.plans[c], c.Trial
 	return listener
 }

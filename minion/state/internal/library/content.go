@@ -76,7 +76,9 @@ func (o *origin) readSources() {
 			o.Run.Source.Want(file)
 		case isWeb(url) && !o.isList && o.vars == nil:
 			o.readHash(url)
-		case !strings.HasPrefix(url, "/") || py.Truthy(o.Data.Get("source_hash")):
+		case strings.HasPrefix(url, "/") && py.Truthy(o.Data.Get("source_hash")):
+			o.Refuse("source_hash", "that of a download")
+		case !strings.HasPrefix(url, "/"):
 			o.Refuse("source", "salt:// URLs and paths, or one http or https URL that is no template")
 		}
 	}

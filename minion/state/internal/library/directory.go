@@ -56,18 +56,27 @@ func directory(a *args) step {
 
 func (d folder) covers(word string) bool { return slices.Contains(d.recurse, word) }
 
-// below yields what recurse covers, each with what it should have.
-func (d folder) below(root *os.Root, yield func(name string, x access)) {
-	x := d.access
+// covered leaves out what a recurse does not name.
+func (d folder) covered() folder {
+	if d.recurse == nil {
+		return d
+	}
 	if !d.covers("user") {
-		x.user = nil
+		d.user = nil
 	}
 	if !d.covers("group") {
-		x.group = nil
+		d.group = nil
 	}
 	if !d.covers("mode") {
-		x.mode, d.fileMode = "", ""
+		d.mode, d.fileMode = "", ""
 	}
+	return d
+}
+
+// below yields what recurse covers, each with what it should have.
+func (d folder) below(root *os.Root, yield func(name string, x access)) {
+	d = d.covered()
+	x := d.access
 	walk(root, func(name string, entry fs.DirEntry) bool {
 		if isDir := entry.IsDir() || entry.Type() == fs.ModeSymlink && system.IsDir(path.Join(d.name, name)); isDir && !d.covers("ignore_dirs") {
 			yield(name, x)
@@ -93,7 +102,8 @@ func (d folder) foresee(root *os.Root) *py.Dict {
 	if d.recurse != nil {
 		d.below(root, func(name string, x access) { note(root, name, path.Join(d.name, name), x) })
 	}
-	if note(host{}, d.name, d.name, d.access); d.clean {
+	// Here Salt looks at the folder itself only for what recurse names.
+	if note(host{}, d.name, d.name, d.covered().access); d.clean {
 		kept := required(d.args, d.name)
 		walk(root, func(name string, _ fs.DirEntry) bool {
 			if full := path.Join(d.name, name); !kept.mentions(full) && !d.exclude.match(name) {

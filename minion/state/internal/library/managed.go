@@ -269,9 +269,6 @@ func (f *managedFile) folderMode() mode {
 
 func (f *managedFile) add(c *content) (r result, _ error) {
 	parent, x := path.Dir(f.name), f.enforced()
-	if !f.makeDirs && !system.IsDir(parent) {
-		return say(failed, "Parent directory not present"), nil
-	}
 	// No folder is made for a content that does not arrive or is rejected.
 	dir := parent
 	if !system.IsDir(parent) {
@@ -284,6 +281,8 @@ func (f *managedFile) add(c *content) (r result, _ error) {
 	defer d.discard()
 	if r, ok := f.judge(d.reader()); !ok {
 		return r, nil
+	} else if dir != parent && !f.makeDirs {
+		return say(failed, "Parent directory not present"), nil
 	}
 	if early := d; dir != parent {
 		if err := x.withMode(f.folderMode()).makeFolders(parent); err != nil {
