@@ -28,7 +28,7 @@ const (
 	changesMet
 )
 
-func (v verdict) has(any verdict) bool { return v&any != 0 }
+func (v verdict) has(some verdict) bool { return v&some != 0 }
 
 func verdictOf(kind string, rec *record) verdict {
 	switch base := strings.TrimSuffix(strings.TrimSuffix(kind, "_any"), "_all"); {
