@@ -23,6 +23,9 @@ import (
 
 	"github.com/saltwire/saltwire/internal/lab/saltlab"
 	"github.com/saltwire/saltwire/master"
+	"github.com/saltwire/saltwire/master/gitfs"
+	"github.com/saltwire/saltwire/master/reactor"
+	"github.com/saltwire/saltwire/master/store/postgres"
 )
 
 const (
@@ -97,7 +100,7 @@ func serveProfiled(dir string) error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 	debug.SetGCPercent(25) // as the starter does
-	cfg, err := master.LoadConfig(dir, nil)
+	cfg, err := master.LoadConfig(dir, nil, reactor.Module(), gitfs.Module(), postgres.Module())
 	if err != nil {
 		return err
 	}

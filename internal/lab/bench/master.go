@@ -36,6 +36,9 @@ func suites() []suite {
 		{name: "pillar-plain", run: func(l *lab) { measurePillar(l, work{"Pillar, plain YAML", cpu, 20}, "Debian") }},
 		{name: "pillar-jinja", run: func(l *lab) { measurePillar(l, work{"Pillar, Jinja", cpu, 20}, "{{ grains['os'] }}") }},
 		{name: "file", run: measureFile},
+		{name: "site-reactor", run: measureReactions},
+		{name: "site-postgres", run: measurePostgres},
+		{name: "site-git", run: measureGit},
 		{name: "minion", run: measureMinion},
 		{name: "gateway", run: func(l *lab) { measureGateway(l, work{"Gateway calls, each before its own master", rate, 30}, false) }},
 		{name: "gateway-salt", only: []string{saltlab.V3008, ours}, run: func(l *lab) {

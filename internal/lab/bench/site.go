@@ -1,0 +1,102 @@
+//go:build linux
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+	"strconv"
+
+	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/saltlab"
+	"github.com/saltwire/saltwire/job/target"
+	"github.com/saltwire/saltwire/payload"
+)
+
+// measureReactions has minions send events, for each of which a template publishes a job to its sender.
+func measureReactions(l *lab) {
+	const senders, round = 50, 200
+	m := l.newMaster(nil)
+	saltlab.WriteFiles(l.t, m.Dir, map[string]string{"react.sls": `{% if data['data']['n'] >= 0 %}
+answer:
+  local.test.echo:
+    - tgt: {{ data['id'] }}
+    - arg: [{{ tag.split('/')[-1] }}-{{ data['data']['n'] }}]
+{% endif %}`})
+	m.Configure(saltlab.Options{"reactor": []saltlab.Options{{"bench/*": filepath.Join(m.Dir, "react.sls")}}})
+	f := l.newFleet(m, senders, crypt.Suite{})
+	m.Start()
+	if l.subject != ours {
+		m.Run("salt-run", "test.sleep", "3") // its reactor misses the events that come while it starts
+	}
+	jobs, err := l.backend(m).Subscribe(l.ctx, "salt/job/*/new")
+	l.check(err)
+	defer jobs.Close()
+	took := l.measure(m.Node, round, func() {
+		awaited := map[string]string{}
+		for n := range round {
+			awaited[fmt.Sprintf(`["alarm-%d"]`, n)] = strconv.Quote(minionID(n % senders))
+		}
+		l.each(round, 8, func(ctx context.Context, n int) error {
+			data := new(payload.Builder).Int("n", int64(n)).Build()
+			_, err := f.minions[n%senders].Do(ctx, "_minion_event", new(payload.Builder).Text("tag", "bench/alarm").Raw("data", data).Raw("pretag", nil).Build())
+			return err
+		})
+		for len(awaited) > 0 {
+			e, err := jobs.Next(l.ctx)
+			if l.check(err); awaited[e.Data.Get("arg").String()] != e.Data.Get("tgt").String() {
+				l.t.Fatalf("a job that no event asked for: %s", e.Data)
+			}
+			delete(awaited, e.Data.Get("arg").String())
+		}
+	})
+	l.report(work{"Reactions that publish a job", rate, 20}, 1/took.wall.Seconds())
+	l.report(work{"A reaction", cpu, 0}, ms(took.cpu))
+}
+
+// measurePostgres uses the tables and indexes of Salt's manual, on a server with its defaults that shares the cores.
+func measurePostgres(l *lab) {
+	db := saltlab.StartPostgres(l.t)
+	m := l.newMaster(db.NewDatabase(l.t, l.release(), "salt"))
+	m.Configure(saltlab.Options{"master_job_cache": "pgjsonb"})
+	f := l.newFleet(m, fleetSize, crypt.Suite{})
+	m.Start()
+	c, rounds := l.connect(m), 0
+	f.follow(fleetSize)
+	took := l.measure(m.Node, fleetSize, func() { f.run(c, target.Glob("*"), fleetSize, 1<<10); rounds++ })
+	saltlab.Await(l.t, "each return to have its row", func() bool { // Salt fires the event first
+		return db.SQL(l.t, "salt", "SELECT count(*) FROM salt_returns WHERE fun = 'blob.of' AND length(return #>> '{}') = 1024") == strconv.Itoa(rounds*fleetSize)
+	})
+	l.report(work{"1 KiB returns into PostgreSQL", rate, 20}, 1/took.wall.Seconds())
+}
+
+// measureGit lists an environment of 2,000 files from git, and one from file_roots.
+func measureGit(l *lab) {
+	const size, round = 2000, 100
+	saltlab.NeedDrivers(l.t, l.release())
+	repository, files := saltlab.NewRepository(l.t), map[string]string{}
+	for i := range size {
+		files[fmt.Sprintf("salt/formula%03d/files/part%04d.sls", i/20, i)] = strconv.Itoa(i)
+	}
+	repository.Commit("master", files)
+	m := l.newMaster(saltlab.Options{"fileserver_backend": []string{"roots", "gitfs"}, "gitfs_remotes": []string{repository.URL()}, "gitfs_root": "salt"})
+	saltlab.WriteFiles(l.t, m.StatesDir, map[string]string{"top.sls": ""})
+	f := l.newFleet(m, 8, crypt.Suite{})
+	if l.subject != ours { // or it would keep the list from before its first fetch
+		saltlab.WriteFiles(l.t, m.CacheDir, map[string]string{"proc/made": ""})
+		m.Run("salt-run", "fileserver.update")
+	}
+	m.Start()
+	took := l.measure(m.Node, round, func() {
+		l.each(round, 8, func(ctx context.Context, i int) error {
+			list, err := f.minions[i%8].Do(ctx, "_file_list", new(payload.Builder).Text("saltenv", "base").Text("prefix", "").Build())
+			if err == nil && list.Len() != size+1 {
+				return fmt.Errorf("a list of %d files", list.Len())
+			}
+			return err
+		})
+	})
+	l.report(work{"Lists of 2,000 files from git", rate, 10}, 1/took.wall.Seconds())
+	l.report(work{"A list of 2,000 files from git", cpu, 0}, ms(took.cpu))
+}
