@@ -2,6 +2,7 @@
 package saltworker
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -24,7 +25,7 @@ var ErrNoSalt = errors.New("start Salt")
 type Pool struct {
 	// Python is the interpreter. If it is empty, the one that most likely has Salt is taken.
 	Python string
-	// Script follows worker.py, and Options are those of Salt's master.
+	// Script follows worker.py, and Options are those of Salt's master. After the first call only [Pool.Change] may set those.
 	Script  string
 	Options payload.Raw
 
@@ -53,6 +54,13 @@ func (p *Pool) Call(ctx context.Context, request payload.Raw, serve func(context
 	return reply, err
 }
 
+// Change gives later calls the options that edit makes of the present ones. Calls that are under way keep theirs.
+func (p *Pool) Change(edit func(payload.Raw) payload.Raw) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.Options = edit(p.Options)
+}
+
 // Trim ends the workers that have been idle for some time, but for the latest few.
 func (p *Pool) Trim(idle time.Duration, keep int) {
 	p.mu.Lock()
@@ -68,18 +76,19 @@ func (p *Pool) Trim(idle time.Duration, keep int) {
 	}
 }
 
-func (p *Pool) takeIdle() (w *worker) {
+func (p *Pool) takeIdle() (w *worker, options payload.Raw) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if last := len(p.idle) - 1; last >= 0 {
 		w, p.idle = p.idle[last], p.idle[:last]
 	}
-	return w
+	return w, p.Options
 }
 
 func (p *Pool) take(ctx context.Context) (*worker, error) {
-	for w := p.takeIdle(); w != nil; w = p.takeIdle() {
-		if w.alive() {
+	w, options := p.takeIdle()
+	for ; w != nil; w, options = p.takeIdle() {
+		if w.alive() && bytes.Equal(w.options, options) {
 			return w, nil
 		}
 		w.stop()
@@ -94,9 +103,12 @@ func (p *Pool) take(ctx context.Context) (*worker, error) {
 	if python == "" {
 		python = findPython()
 	}
-	w, err := startWorker(ctx, python, p.Script, p.Options)
-	if err == nil || errors.Is(ctx.Err(), context.Canceled) {
-		return w, err
+	w, err := startWorker(ctx, python, p.Script, options)
+	if err == nil {
+		w.options = options
+		return w, nil
+	} else if errors.Is(ctx.Err(), context.Canceled) {
+		return nil, err
 	}
 	const hint = "(saltwire: {salt_python: PATH} names another interpreter)"
 	if _, missing := errors.AsType[*exec.Error](err); missing || errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errGaveUp) {

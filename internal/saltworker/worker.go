@@ -32,6 +32,7 @@ var errGaveUp = errors.New("it reports an error")
 
 // worker is a Python process. Each message to and from it is a 32-bit length and msgpack.
 type worker struct {
+	options   payload.Raw // those that it was started with
 	cmd       *exec.Cmd
 	in        io.WriteCloser
 	out       *os.File

@@ -1,6 +1,7 @@
 package plugins
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -141,6 +142,22 @@ func (p *module) Attach(m *master.Master) (err error) {
 		}
 	}
 	return nil
+}
+
+// Reload has Salt's code see the roots and nodegroups that the master itself takes anew.
+func (p *module) Reload(options *config.Section) (apply func(), _ error) {
+	names, now := []string{"file_roots", "pillar_roots", "nodegroups"}, options.All()
+	renew := func(old payload.Raw) payload.Raw {
+		if !slices.ContainsFunc(names, func(name string) bool { return !bytes.Equal(old.Get(name), now.Get(name)) }) {
+			return old
+		}
+		next := new(payload.Builder).Copy(old, names...)
+		for _, name := range names {
+			next.Optional(name, now.Get(name))
+		}
+		return next.Build()
+	}
+	return func() { p.forks.Change(renew); p.residents.Change(renew) }, nil
 }
 
 func (p *module) Run(ctx context.Context, _ *master.Master) error {

@@ -61,7 +61,8 @@ func startSite(t *testing.T, program string) *site {
 	s.git.Commit("master", nil)
 	s.lab.Configure(s.db.NewDatabase(t, saltlab.Latest, "salt"))
 	s.lab.Configure(ldapOptions(startDirectory(t), nil))
-	s.lab.Configure(saltlab.WrapPAM(t, saltlab.Latest, map[string]string{"lab-pia": "sesame"}))
+	pam := saltlab.WrapPAM(t, saltlab.Latest, map[string]string{"lab-pia": "sesame"})
+	s.lab.Configure(pam)
 	s.lab.Program = program
 	s.lab.Start()
 	s.minion = s.lab.NewMinion(saltlab.Latest, "web1", nil)
@@ -73,6 +74,11 @@ func startSite(t *testing.T, program string) *site {
 	s.client, err = client.Open(cfg)
 	check(t, err)
 	t.Cleanup(func() { _ = s.client.Close() })
+	for name, want := range pam {
+		if got, err := s.run(nil, "notes.option", map[string]any{"name": name}); got.String() != fmt.Sprintf("%q", want) {
+			t.Fatalf("a login would reach the host's PAM, as Salt's code has %s for %s (%v)", got, name, err)
+		}
+	}
 	return s
 }
 
@@ -293,7 +299,9 @@ func TestASiteWorksAsUnderSaltsMaster(t *testing.T) {
 	var both sync.WaitGroup
 	both.Go(func() { t.Run("Salt", func(t *testing.T) { salts = startSite(t, "").observe() }) })
 	t.Run("ours", func(t *testing.T) {
-		ours = startSite(t, saltlab.Build(t, modulePath+"/examples/master")).observe("", saltlab.Build(t, modulePath+"/examples/api"))
+		s := startSite(t, saltlab.Build(t, modulePath+"/examples/master"))
+		ours = maps.Clone(s.observe("", saltlab.Build(t, modulePath+"/examples/api")))
+		s.reload()
 	})
 	both.Wait()
 	for _, what := range slices.Sorted(maps.Keys(salts)) {

@@ -128,26 +128,3 @@ rootpw secret
 	d.Start()
 	return d
 }
-
-// WrapPAM returns the options that give a release's login "pam" a PAM of its own, which
-// knows only these users with their passwords. The host's accounts play no part in it.
-func WrapPAM(t TB, release string, passwords map[string]string) Options {
-	t.Helper()
-	_, err := InstallServers(context.Background())
-	check(t, err)
-	dir, library, users := TempDir(t), lastOf(pamWrapperFiles), ""
-	for user, password := range passwords {
-		users += user + ":" + password + ":lab\n"
-	}
-	rule := fmt.Sprintf(" required %s/pam_wrapper/pam_matrix.so passdb=%s/users\n", filepath.Dir(library), dir)
-	WriteFiles(t, dir, map[string]string{"users": users, "services/lab": "auth" + rule + "account" + rule})
-	// Salt opens libpam by name, which preloading alone does not catch. So that name must lead to the wrapper, or nothing runs.
-	script := fmt.Sprintf(`#!/bin/sh
-grep -q 'CDLL(find_library("pam"))' "$1" || exit 1
-LD_PRELOAD=%s PAM_WRAPPER=1 PAM_WRAPPER_SERVICE_DIR=%s/services exec '%s' -c 'import ctypes.util, runpy, sys
-ctypes.util.find_library = {"pam": "%[1]s", "c": "libc.so.6"}.get
-runpy.run_path(sys.argv[1], run_name="__main__")' "$1"
-`, library, dir, filepath.Join(Bin(t, release), "python"))
-	check(t, os.WriteFile(filepath.Join(dir, "run"), []byte(script), 0o700))
-	return Options{"auth.pam.python": filepath.Join(dir, "run"), "auth.pam.service": "lab"}
-}

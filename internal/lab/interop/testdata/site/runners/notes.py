@@ -10,6 +10,10 @@ def who():
     return __user__
 
 
+def option(name):
+    return __opts__.get(name)
+
+
 def note(word):
     with open(os.path.join(__opts__["notes_dir"], word + ".note"), "w") as file:
         file.write(word)
