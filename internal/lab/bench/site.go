@@ -14,15 +14,20 @@ import (
 	"github.com/saltwire/saltwire/payload"
 )
 
-// measureReactions has minions send events, for each of which a template publishes a job to its sender.
+// measureReactions has minions send events. For each a template publishes a job to its sender, which
+// costs a signature, or else has a wheel function look up the sender's key.
 func measureReactions(l *lab) {
 	const senders, round = 50, 200
 	m := l.newMaster(nil)
-	saltlab.WriteFiles(l.t, m.Dir, map[string]string{"react.sls": `{% if data['data']['n'] >= 0 %}
+	saltlab.WriteFiles(l.t, m.Dir, map[string]string{"react.sls": `{% if tag.endswith('/alarm') %}
 answer:
   local.test.echo:
     - tgt: {{ data['id'] }}
-    - arg: [{{ tag.split('/')[-1] }}-{{ data['data']['n'] }}]
+    - arg: [{{ data['id'] }}-{{ data['data']['n'] }}]
+{% else %}
+look:
+  wheel.key.finger:
+    - args: [match: {{ data['id'] }}]
 {% endif %}`})
 	m.Configure(saltlab.Options{"reactor": []saltlab.Options{{"bench/*": filepath.Join(m.Dir, "react.sls")}}})
 	f := l.newFleet(m, senders, crypt.Suite{})
@@ -30,29 +35,43 @@ answer:
 	if l.subject != ours {
 		m.Run("salt-run", "test.sleep", "3") // its reactor misses the events that come while it starts
 	}
-	jobs, err := l.backend(m).Subscribe(l.ctx, "salt/job/*/new")
-	l.check(err)
-	defer jobs.Close()
-	took := l.measure(m.Node, round, func() {
-		awaited := map[string]string{}
-		for n := range round {
-			awaited[fmt.Sprintf(`["alarm-%d"]`, n)] = strconv.Quote(minionID(n % senders))
-		}
-		l.each(round, 8, func(ctx context.Context, n int) error {
-			data := new(payload.Builder).Int("n", int64(n)).Build()
-			_, err := f.minions[n%senders].Do(ctx, "_minion_event", new(payload.Builder).Text("tag", "bench/alarm").Raw("data", data).Raw("pretag", nil).Build())
-			return err
-		})
-		for len(awaited) > 0 {
-			e, err := jobs.Next(l.ctx)
-			if l.check(err); awaited[e.Data.Get("arg").String()] != e.Data.Get("tgt").String() {
-				l.t.Fatalf("a job that no event asked for: %s", e.Data)
+	// Want describes the outcome of the event n, and got that which an event with this glob shows.
+	measure := func(what, tag, glob string, want func(n int) string, got func(payload.Raw) string) {
+		outcomes, err := l.backend(m).Subscribe(l.ctx, glob)
+		l.check(err)
+		defer outcomes.Close()
+		took := l.measure(m.Node, round, func() {
+			awaited := map[string]int{}
+			for n := range round {
+				awaited[want(n)]++
 			}
-			delete(awaited, e.Data.Get("arg").String())
-		}
-	})
-	l.report(work{"Reactions that publish a job", rate, 20}, 1/took.wall.Seconds())
-	l.report(work{"A reaction", cpu, 0}, ms(took.cpu))
+			l.each(round, 8, func(ctx context.Context, n int) error {
+				data := new(payload.Builder).Int("n", int64(n)).Build()
+				_, err := f.minions[n%senders].Do(ctx, "_minion_event", new(payload.Builder).Text("tag", tag).Raw("data", data).Raw("pretag", nil).Build())
+				return err
+			})
+			for range round {
+				e, err := outcomes.Next(l.ctx)
+				l.check(err)
+				if awaited[got(e.Data)]--; awaited[got(e.Data)] < 0 {
+					l.t.Fatalf("no event has asked for %s", e.Data)
+				}
+			}
+		})
+		l.report(work{"Reactions that " + what, rate, 20}, 1/took.wall.Seconds())
+		l.report(work{"One of the reactions that " + what, cpu, 0}, ms(took.cpu))
+	}
+	measure("publish a job", "bench/alarm", "salt/job/*/new",
+		func(n int) string { return fmt.Sprintf(`%q ["%[1]s-%d"]`, minionID(n%senders), n) },
+		func(data payload.Raw) string { return fmt.Sprint(data.Get("tgt"), " ", data.Get("arg")) })
+	measure("call a wheel function", "bench/look", "salt/wheel/*/ret",
+		func(n int) string { return strconv.Quote(minionID(n % senders)) },
+		func(data payload.Raw) (ids string) {
+			for id := range data.Get("return").Get("minions").Fields() {
+				ids += id.String()
+			}
+			return ids
+		})
 }
 
 // measurePostgres uses the tables and indexes of Salt's manual, on a server with its defaults that shares the cores.
