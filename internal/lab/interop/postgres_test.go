@@ -65,6 +65,7 @@ func TestPostgresStore(t *testing.T) {
 		if fresh, again := s.SaveReturn(withPatience(t), r); err == nil || fresh || again != nil {
 			t.Errorf("the first try gives %v, and the second %v, %v", err, fresh, again)
 		}
+		link.Cut() // or closing the store waits for pgx to drain the old connection
 	})
 	t.Run("two stores keep one of two copies", func(t *testing.T) {
 		var fresh atomic.Int64
