@@ -182,6 +182,7 @@ func (p *Process) Become(user string) error {
 func (p *Process) Started(s Service) {
 	if p.service.Swap(&s) == nil {
 		close(p.started)
+		pageOut()
 	}
 	notify(systemd.SdNotifyReady)
 }
