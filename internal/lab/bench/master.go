@@ -52,7 +52,8 @@ func suites() []suite {
 		{name: "tls-small", run: func(l *lab) { measureTransport(l, "tcp", true, 200, 1<<10, 0) }},
 		{name: "tls-large", run: func(l *lab) { measureTransport(l, "tcp", true, 10, 2<<20, 4) }},
 		{name: "ws-small", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false, 200, 1<<10, 0) }},
-		{name: "ws-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false, 10, 2<<20, 0) }},
+		// With returns of 2 MiB on ws, Salt 3008.7 stalls for minutes.
+		{name: "ws-large", only: []string{saltlab.V3008, ours}, run: func(l *lab) { measureTransport(l, "ws", false, 50, 100<<10, 0) }},
 		{name: "decoding", run: measureDecoding},
 		{name: "targets-small", run: func(l *lab) { measureTargets(l, 300) }},
 		{name: "targets-large", run: func(l *lab) { measureTargets(l, 10_000) }},
