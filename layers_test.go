@@ -36,7 +36,7 @@ var heavy = map[string][]string{
 	"github.com/jackc":      {"./master/store/postgres"},
 	"github.com/go-ldap":    {"./auth/eauth/ldap"},
 	"go.opentelemetry.io":   {"./tracing"},
-	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state", "./minion/internal/render", "./auth/eauth/ldap"},
+	"./internal/jinja":      {"./master", "./salttest", "./tracing", "./minion/host", "./minion/state", "./minion/masterless", "./minion/internal/render", "./auth/eauth/ldap"},
 	"github.com/shirou":     {"./minion/host", "./minion/beacon", "./minion/state", "./minion/internal/proc"},
 	"./internal/lab":        nil,
 }
@@ -57,6 +57,7 @@ func TestPackagesDependOnlyOnTheLayersBelowThem(t *testing.T) {
 		"./client":    slices.Concat(layers, []string{"./client", "./master/store"}),
 
 		"./master/fileserver": nil, "./master/pillar": nil, "./master/store": nil,
+		"./minion/masterless":      slices.Concat(layers, []string{"./minion", "./master/fileserver", "./master/pillar", "./master/store"}),
 		"./master/store/storetest": slices.Concat(layers, services),
 		"./master/store/postgres":  slices.Concat(layers, []string{"./master"}),
 		"./auth/eauth/ldap":        slices.Concat(layers, []string{"./master"}), // a master's module, which nothing in auth imports

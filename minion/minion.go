@@ -117,7 +117,10 @@ func (m *Minion) Run(ctx context.Context) error {
 	following, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	defer context.AfterFunc(following, windDown)()
-	m.parts.Outbox.Start()
+	alone := m.parts.Masters.Local != nil
+	if !alone {
+		m.parts.Outbox.Start()
+	}
 	modules, _ := m.cfg.modules()
 	for _, module := range modules {
 		m.host.Crew.Go(func() {
@@ -126,10 +129,15 @@ func (m *Minion) Run(ctx context.Context) error {
 			}
 		})
 	}
-	err := uplink.Follow(following, m.parts.Masters.Links, m.cfg.Failover, channel.FollowConfig{
-		Failback: m.cfg.Failback, Retry: m.parts.Pillars.Retry, Logger: m.cfg.Logger,
-		OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
-	})
+	var err error
+	if alone {
+		m.runAlone(following)
+	} else {
+		err = uplink.Follow(following, m.parts.Masters.Links, m.cfg.Failover, channel.FollowConfig{
+			Failback: m.cfg.Failback, Retry: m.parts.Pillars.Retry, Logger: m.cfg.Logger,
+			OnConnect: m.connect, OnJob: m.receive, OnDisconnect: m.disconnect,
+		})
+	}
 	if err == nil && ctx.Err() == nil {
 		err = context.Cause(following)
 	}
@@ -147,8 +155,11 @@ func (m *Minion) Run(ctx context.Context) error {
 }
 
 // Ready waits until the minion takes jobs from a master, and has its pillar.
-// It returns [ErrClosed] if [Minion.Run] ends first.
+// It returns [ErrClosed] if [Minion.Run] ends first. A minion without a master is ready at once.
 func (m *Minion) Ready(ctx context.Context) error {
+	if m.parts.Masters.Local != nil {
+		return nil
+	}
 	_, err := m.parts.Masters.Await(ctx)
 	return err
 }

@@ -101,3 +101,13 @@ func (m *Minion) Submit(ctx context.Context, s Submission) (job.Return, error) {
 		return job.Return{}, context.Cause(ctx)
 	}
 }
+
+// runAlone is the life of a minion without a master. Only the log learns how its startup states have ended.
+func (m *Minion) runAlone(ctx context.Context) {
+	if m.cfg.Startup.Fun != "" {
+		if r, err := m.Submit(ctx, Submission{Call: m.cfg.Startup, NoReturn: true}); err == nil && r.Retcode != 0 {
+			m.host.Log.ErrorContext(ctx, "the startup states have failed", "function", m.cfg.Startup.Fun, "retcode", r.Retcode)
+		}
+	}
+	<-ctx.Done()
+}

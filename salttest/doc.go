@@ -6,6 +6,8 @@
 //	fleet.Minion("web2").Freeze()
 //	report, err := codeUnderTest(ctx, fleet.Client)
 //
+// [NewStates] tests states that are written in Go.
+//
 // In memory a fleet works under testing/synctest, where delays and timeouts take no time.
 // There, follow a target with look-around, such as (?!db), by a sleep of three seconds:
 // the engine for such expressions keeps a timer for that long. All of it stops when the test ends.

@@ -19,6 +19,7 @@ import (
 	"github.com/saltwire/saltwire/minion/beacon"
 	"github.com/saltwire/saltwire/minion/bus"
 	"github.com/saltwire/saltwire/minion/host"
+	"github.com/saltwire/saltwire/minion/masterless"
 	"github.com/saltwire/saltwire/minion/schedule"
 	"github.com/saltwire/saltwire/minion/state"
 )
@@ -31,7 +32,7 @@ func main() {
 }
 
 func run(ctx context.Context, p *daemon.Process) error {
-	cfg, err := minion.LoadConfig(p.Dir, p.Logger, host.Module(), state.Module(), schedule.Module(), beacon.Module(), bus.Module())
+	cfg, err := minion.LoadConfig(p.Dir, p.Logger, host.Module(), state.Module(), schedule.Module(), beacon.Module(), bus.Module(), masterless.Module())
 	if err != nil {
 		return err
 	}
@@ -44,6 +45,10 @@ func run(ctx context.Context, p *daemon.Process) error {
 	if err != nil {
 		return err
 	}
-	p.Started(daemon.Service{Stats: func() any { return m.Stats() }, Ready: daemon.Connected(func() int { return m.Stats().Connected })})
+	service := daemon.Service{Stats: func() any { return m.Stats() }}
+	if !masterless.Is(m) {
+		service.Ready = daemon.Connected(func() int { return m.Stats().Connected })
+	}
+	p.Started(service)
 	return m.Run(ctx)
 }

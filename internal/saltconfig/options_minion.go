@@ -27,8 +27,8 @@ func minionOptions() []Option {
 			start_event_grains enable_legacy_startup_events ping_interval disable_modules startup_states sls_list top_file`),
 
 		refusedIf(hasOwnEntries, "beacons need the module minion/beacon", "beacons"),
-		refusedIf(otherThan("remote"), "a minion always works for a master", "file_client"),
-		refused("a minion always works for a master", "local"),
+		refusedIf(otherThan("remote"), "a minion without a master needs the module minion/masterless", "file_client"),
+		refused("set file_client: local instead", "local"),
 		refused("returners are Python modules", "return"),
 		refused("returns are not kept on the minion", "cache_jobs"),
 		refused("functions run as the program's own user", "sudo_user"),
@@ -42,12 +42,12 @@ func minionOptions() []Option {
 		refusedIf(otherThan("resources"), "resources are Python modules", "resource_pillar_key"),
 		refused("no options are sent along with a request for pillar", "pass_to_ext_pillars"),
 
-		harmless("only Salt's own functions read it, and salt-call reads the file itself", `autoload_dynamic_modules backup_mode cache default_top disable_returners
+		harmless("only the module minion/state and Salt's own functions read it, and salt-call reads the file itself", `autoload_dynamic_modules backup_mode cache default_top disable_returners
 			disabled_requisites env_order extension_modules failhard fileserver_ftp_timeout global_state_conditions hash_type lock_saltenv master_tops_first
 			minion_pillar_cache minion_restart_command render_dirs renderer renderer_blacklist renderer_whitelist returner_dirs saltpip_* snapper_states*
 			state_aggregate state_auto_order state_events state_queue state_top state_top_saltenv states_dirs top_file_merging_strategy unique_jid
 			update_restart_services update_url utils_dirs whitelist_state_modules`),
-		harmless("it matters only to a minion without a master, which is refused", `use_master_when_local file_roots file_ignore_* fileserver_backend
+		harmless("only the module minion/masterless acts on it", `use_master_when_local file_roots file_ignore_* fileserver_backend
 			fileserver_followsymlinks fileserver_ignoresymlinks pillar_roots pillar_opts pillar_includes_override_sls pillar_source_merging_strategy
 			pillar.cache_driver on_demand_ext_pillar decrypt_pillar* gpg_*`),
 		harmless("it belongs to something that is refused", "discovery_insecure_auth resource_register_chunk_size"),

@@ -143,7 +143,8 @@ func (w *work) start(ctx context.Context, q request) (problems []string) {
 		overruled.Optional(name, w.master.Get(name))
 	}
 	options := overruled.Build()
-	own := new(payload.Builder).Copy(options).Raw("saltenv", values.TextOrNil(w.env)).Raw("pillarenv", values.TextOrNil(pillarEnv)).Bool("test", w.DryRun)
+	own := new(payload.Builder).Copy(options).Raw("saltenv", values.TextOrNil(w.env)).Raw("pillarenv", values.TextOrNil(pillarEnv)).Bool("test", w.DryRun).
+		Text("__cli", "salt-minion").Text("__role", "minion") // by which formulas tell where they are
 	w.Ctx = p.Pillars.With(p.WithOptions(w.Ctx, own.Build()), w.override(data, q.Pillar))
 	w.Source = &source.Source{Ctx: w.Ctx, Parts: p, Cache: &w.cache, Pipeline: w.cache.Pipeline(values.Overlay(p.Options, options), w.nodegroups())}
 	w.session, w.FailHard = w.Source.Session(), w.option("failhard").Truthy()

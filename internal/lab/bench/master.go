@@ -40,6 +40,7 @@ func suites() []suite {
 		{name: "site-postgres", run: measurePostgres},
 		{name: "site-git", run: measureGit},
 		{name: "minion", run: measureMinion},
+		{name: "states", only: []string{saltlab.V3008, ours}, run: measureStates},
 		{name: "gateway", run: func(l *lab) { measureGateway(l, work{"Gateway calls, each before its own master", rate, 30}, false) }},
 		{name: "gateway-salt", only: []string{saltlab.V3008, ours}, run: func(l *lab) {
 			measureGateway(l, work{"Gateway calls, both before Salt's master", rate, 3}, true)

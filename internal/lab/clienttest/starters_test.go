@@ -81,7 +81,8 @@ func TestStarters(t *testing.T) {
 			t.Errorf("%s: %+v, %+v", name, version, help)
 		}
 	}
-	if got := s.run(t, "quickstart"); got.Code != 0 || !strings.Contains(got.Stdout, "web2 returned {Host:web2 Version:1.4.2}") {
+	if got := s.run(t, "quickstart"); got.Code != 0 || !strings.Contains(got.Stdout, "web2 returned {Host:web2 Version:1.4.2}") ||
+		!strings.HasSuffix(got.Stdout, "Changes:map[port:8080]}\nweb1 applied the state shop: {Comment:Nothing to do Changes:map[]}\n") {
 		t.Errorf("quickstart: %+v", got)
 	}
 	t.Run("client", s.checkClient)

@@ -21,6 +21,9 @@ import (
 // ErrClosed is minion.ErrClosed.
 var ErrClosed = retry.Mark(errors.New("the minion has stopped"), retry.Permanent)
 
+// ErrNone is the error of all that needs a master, on a minion without one.
+var ErrNone = retry.Mark(errors.New("the minion has no master"), retry.Permanent)
+
 // Patience is how long jobs wait for a request that they can do without.
 const Patience = 10 * time.Second
 
@@ -29,6 +32,8 @@ type Set struct {
 	Links []*uplink.Link
 	// Failover says that one of them is used at a time.
 	Failover bool
+	// Local, if set before the minion runs, answers the requests of [Ask] in place of any master. No link is then used.
+	Local func(ctx context.Context, request any) (reply any, _ error)
 
 	mu       sync.Mutex
 	sessions map[*uplink.Link]session
@@ -105,6 +110,9 @@ func (s *Set) FirstUp() *uplink.Link {
 
 // Await returns the first link that is up.
 func (s *Set) Await(ctx context.Context) (*uplink.Link, error) {
+	if s.Local != nil {
+		return nil, ErrNone
+	}
 	for {
 		s.mu.Lock()
 		changed, failure := s.changed, s.failure
@@ -164,6 +172,11 @@ func (s *Set) Each(ctx context.Context, f func(*uplink.Link) error) error {
 
 // Ask is [uplink.Ask] on the link of [Set.For].
 func Ask[R any](ctx context.Context, s *Set, q message.Request[R]) (reply R, _ error) {
+	if s.Local != nil {
+		value, err := s.Local(ctx, q)
+		reply, _ = value.(R)
+		return reply, err
+	}
 	l, err := s.For(ctx)
 	if err != nil {
 		return reply, err
@@ -204,7 +217,9 @@ func TargetOf(t target.Target) (message.Target, error) {
 
 // All returns the links on which the minion's own news goes: each, or with failover the latest.
 func (s *Set) All() []*uplink.Link {
-	if s.Failover {
+	if s.Local != nil {
+		return nil
+	} else if s.Failover {
 		return []*uplink.Link{s.Latest()}
 	}
 	return s.Links

@@ -11,6 +11,7 @@ import (
 	"github.com/saltwire/saltwire/internal/queue"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/minion/internal/function"
+	"github.com/saltwire/saltwire/minion/internal/masters"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -34,6 +35,9 @@ func (o *Outbox) Post(ctx context.Context, e message.Event) error {
 	load, err := message.Encode(e)
 	if err = cmp.Or(err, context.Cause(o.Host.Life)); err != nil {
 		return err
+	}
+	if o.Masters.Local != nil {
+		return masters.ErrNone
 	}
 	load = message.Traced(ctx, load)
 	links, notes := o.Masters.All(), function.ScopeOf(ctx).Notes

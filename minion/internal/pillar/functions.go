@@ -92,7 +92,7 @@ func missingFrom(data payload.Raw, key string) error {
 // compilePillar asks the master, and keeps nothing. Salt sends no saltenv here: that only serves to choose the pillarenv.
 func (s *Store) compilePillar(ctx context.Context, asked environments, override payload.Raw) (payload.Raw, error) {
 	l, err := s.Masters.For(ctx)
-	if err != nil {
+	if err != nil && s.Masters.Local == nil {
 		return nil, err
 	}
 	env := string(asked.Pillarenv)

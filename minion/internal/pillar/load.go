@@ -38,6 +38,9 @@ func (s *Store) Refresh(ctx context.Context, cleanCache bool) error {
 		p.stale = true
 	}
 	s.mu.Unlock()
+	if s.Masters.Local != nil {
+		return s.load(ctx, s.Masters.Latest(), cleanCache)
+	}
 	return s.Masters.Each(ctx, func(l *uplink.Link) error {
 		err := s.load(ctx, l, cleanCache)
 		if err != nil && !errors.Is(err, ErrIncomplete) {
@@ -89,7 +92,9 @@ func (s *Store) renew(l *uplink.Link) guest.Done {
 
 // ask adds the grains to a request.
 func (s *Store) ask(ctx context.Context, l *uplink.Link, q message.Pillar) (payload.Raw, error) {
-	q.Grains = s.Grains.All()
+	if q.Grains = s.Grains.All(); s.Masters.Local != nil {
+		return masters.Ask(ctx, s.Masters, q)
+	}
 	data, err := uplink.Ask(ctx, l, q)
 	if err == nil && data.Kind() != payload.KindMap {
 		return nil, fmt.Errorf("%s sent %s in place of a pillar (see its log)", l.Addr(), data.Kind())

@@ -106,6 +106,9 @@ func (r *Run) attempt(c *compile.Chunk, p *plan, react bool, changed []*compile.
 	if rec.Name == nil {
 		rec.Name = c.Name
 	}
+	if rec.Status == Failed && !dry { // without its comment, which may have a secret
+		r.Parts.Host.Log.WarnContext(r.Ctx, "a state has failed", "state", c.Module+"."+c.Fun, "id", c.ID, "sls", c.SLS())
+	}
 	if !dry && (rec.Changed() || rec.Status == Failed) {
 		r.Source.Changed()
 	}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/py"
-	"github.com/saltwire/saltwire/internal/recent"
 	"github.com/saltwire/saltwire/internal/sls"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion/internal/builtin"
@@ -22,8 +21,8 @@ import (
 )
 
 const (
-	// keptTexts is how many texts a [Cache] has at least, and maxKeptText the size of the largest.
-	keptTexts, maxKeptText = 256, 64 << 10
+	// keptBytes bounds the texts of a [Cache], each of which counts entryBytes more than its size. A full one starts afresh.
+	keptBytes, entryBytes = 4 << 20, 200
 	// prefetchers is how many hashes are asked for at once.
 	prefetchers = 8
 )
@@ -31,7 +30,8 @@ const (
 // Cache keeps between runs the small texts by their hashes, and what has been compiled. The zero value is ready.
 type Cache struct {
 	mu       sync.Mutex
-	texts    recent.Map[message.Hash, []byte]
+	texts    map[message.Hash][]byte
+	size     int
 	options  payload.Raw
 	pipeline *sls.Renderer
 }
@@ -175,17 +175,19 @@ func (s *Source) Read(name, env string) ([]byte, error) {
 		return nil, fs.ErrNotExist
 	}
 	c.mu.Lock()
-	content, ok := c.texts.Get(sum)
+	content, ok := c.texts[sum]
 	if c.mu.Unlock(); ok {
 		return content, nil
 	}
 	var text Text
 	err := s.Fetch(f, sum, &text)
-	if err == nil && len(text.Bytes) <= maxKeptText {
+	if err == nil && len(text.Bytes) <= keptBytes/16 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
-		c.texts.Size = keptTexts
-		c.texts.Put(sum, text.Bytes)
+		if c.texts == nil || c.size > keptBytes {
+			c.texts, c.size = map[message.Hash][]byte{}, 0
+		}
+		c.texts[sum], c.size = text.Bytes, c.size+len(text.Bytes)+entryBytes
 	}
 	return text.Bytes, err
 }
