@@ -71,6 +71,7 @@ func (w *work) lowstate(high *py.Dict) ([]*compile.Chunk, bool) {
 
 // prepare checks the states, and reports whether they may begin.
 func (w *work) prepare(chunks []*compile.Chunk) bool {
+	w.tree.Names("base") // for the site's Python, which counts in every environment
 	for _, c := range chunks {
 		_, isOwn := w.own[c.Module+"."+c.Fun]
 		if w.hasOwn = w.hasOwn || isOwn; !isOwn && slices.Contains(w.plugins, c.Module) {
@@ -94,13 +95,20 @@ func (w *work) apply(high *py.Dict, exclude payload.Raw) (any, int) {
 		compile.AddExclusions(high, words(exclude))
 	}
 	chunks, ok := w.lowstate(high)
-	if !ok && w.Lacking != nil { // the errors may come of what is lacking, so the rest is still worth a look
-		_ = py.Try(func() { w.prepare(compile.Chunks(high)) })
-	}
-	if !ok || !w.prepare(chunks) {
-		return w.tree.Errors, codeCompiler
+	if !ok {
+		return w.rejected(high)
+	} else if !w.prepare(chunks) {
+		return nil, codeCompiler
 	}
 	return outcome(w.All())
+}
+
+// rejected returns the compiler's errors. They may come of something that is lacking, so then the states are still looked at.
+func (w *work) rejected(high *py.Dict) (any, int) {
+	if w.Lacking != nil {
+		_ = py.Try(func() { w.prepare(compile.Chunks(high)) }) // malformed data has its error already
+	}
+	return w.tree.Errors, codeCompiler
 }
 
 func (w *work) highstate(topFile string, exclude payload.Raw) (any, int) {
@@ -123,11 +131,11 @@ func (w *work) highstate(topFile string, exclude payload.Raw) (any, int) {
 func (w *work) one(id string, mods payload.Raw) (any, int) {
 	high := w.named(mods)
 	if w.fail(compile.Verify(high)) || w.fail(compile.Invert(high)) {
-		return w.tree.Errors, codeCompiler
+		return w.rejected(high)
 	}
 	chunks, ok := w.order(high)
 	if !ok {
-		return w.tree.Errors, codeCompiler
+		return w.rejected(high)
 	} else if w.Lacking == nil && !slices.ContainsFunc(chunks, func(c *compile.Chunk) bool { return c.ID == id }) {
 		panic(py.Interrupt(invalidCall("state.sls_id", "No matches for ID '%s' found in SLS '%s' within saltenv '%s'", id, pytext.Str(mods), w.env)))
 	} else if w.JID = ""; !w.prepare(chunks) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -28,6 +29,11 @@ const (
 	codeFailure  = 2
 	codePillar   = 5
 )
+
+// maxDepth bounds the runs that start each other, through a template or module.run.
+const maxDepth = 20
+
+type depthKey struct{}
 
 // settings are the keywords that all functions take.
 type settings struct {
@@ -80,7 +86,11 @@ func (m *module) do(ctx context.Context, q request, f func(*work) (any, int)) (r
 	if !q.Pillar.IsNil() && q.Pillar.Kind() != payload.KindMap {
 		return result, invalidCall(q.fun, "Pillar data must be formatted as a dictionary, unless pillar_enc is specified.")
 	}
-	result.Out = outputOf(q.fun)
+	depth, _ := ctx.Value(depthKey{}).(int)
+	if depth >= maxDepth {
+		return result, fmt.Errorf("state runs are nested more than %d deep", maxDepth)
+	}
+	ctx, result.Out = context.WithValue(ctx, depthKey{}, depth+1), outputOf(q.fun)
 	err = py.Try(func() {
 		if problems := w.start(ctx, q); problems != nil {
 			result.Value, result.Retcode = append([]string{"Pillar failed to render with the following messages:"}, problems...), codePillar

@@ -97,6 +97,20 @@ func TestStatesOfTheHostNeedHostAccess(t *testing.T) {
 	}
 }
 
+func TestADisabledModuleHasNoStates(t *testing.T) {
+	r := newRig(t, files{"a.sls": first}, func(cfg *minion.Config) { cfg.Disabled = []string{"file"} })
+	if value, code := r.apply("a", nil); code != 1 || r.names() != nil {
+		t.Errorf("it ends with %d and %s", code, value)
+	}
+}
+
+func TestARunThatStartsItselfEnds(t *testing.T) {
+	r := newRig(t, files{"b.sls": "a: {module.run: [name: state.apply, mods: b]}"}, nil)
+	if value, code := r.apply("b", nil); code != 2 || !strings.Contains(value.String(), "nested more than 20 deep") {
+		t.Errorf("it ends with %d and %.500s", code, value)
+	}
+}
+
 func TestTheCheckCallsNothingThatMayHaveAnEffect(t *testing.T) {
 	r := newRig(t, files{"a.sls": "$DIR/a: {file.managed: [source: salt://a.j2, template: jinja]}\nnginx: pkg.installed", "a.j2": "{{ salt['cmd.run']('touch $DIR/b') }}"}, nil)
 	if value, code := r.apply("a", nil); code != 1 || r.names() != nil {

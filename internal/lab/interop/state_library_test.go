@@ -67,7 +67,7 @@ managed contents: "one\r\ntwo\nthree"
 managed contents: [one, 2, "three\n\n"], mode: 644, makedirs: true, $OWNER
 managed contents: "", show_changes: false
 managed contents: "{% raw %}{{ word }}{% endraw %}", template: jinja, context: {word: w}, contents_newline: false
-managed contents_pillar: 'app:key', mode: 600
+managed contents_pillar: app/key, contents_delimiter: /, mode: 600
 managed contents_pillar: 'app:none'
 managed contents: x, user: no-such-user, group: no-such-group
 directory
@@ -161,6 +161,7 @@ once: {cmd.run: [name: touch made, cwd: {{ work }}, creates: {{ work }}/made, un
 coded: {cmd.run: [name: 'cat; exit 4', success_retcodes: [4], stdin: in, prepend_path: /nowhere]}
 slow: {cmd.run: [name: sleep 20, timeout: 0.1, ignore_timeout: true]}
 lost: {cmd.run: [name: pwd, cwd: /nowhere]}
+somebody: {cmd.run: [name: 'id -un; echo $LOGIN', runas: {{ grains.username }}, cwd: /, onlyif: 'test $LOGIN']}
 nobody: {cmd.run: [name: id, runas: no-such-user]}
 waits: {cmd.wait: [name: echo woken, watch: [change]]}
 sleeps: {cmd.wait: [name: echo asleep, watch: [quiet]]}

@@ -16,7 +16,6 @@ import (
 
 	"github.com/saltwire/saltwire/internal/lab/saltlab"
 	"github.com/saltwire/saltwire/job"
-	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/minion/state"
 	"github.com/saltwire/saltwire/payload"
@@ -161,17 +160,22 @@ func (w twins) compareStateEvents(t *testing.T) {
 }
 
 var orchestration = map[string]string{
-	"orch.sls":   "everywhere:\n  salt.state: [{tgt: 'real,ours,gopher'}, {tgt_type: list}, {sls: [deploy]}, {pillar: {version: '1.4'} }, {timeout: 60}]",
-	"deploy.sls": "first: test.succeed_with_changes\n{% if grains.id == 'gopher' %}shop: {app.deployed: [{version: '{{ pillar.version }}'}, {require: [first]}]}{% endif %}",
+	"orch.sls":    "everywhere:\n  salt.state: [{tgt: 'real,ours,gopher'}, {tgt_type: list}, {sls: [deploy]}, {pillar: {version: '1.4'} }, {timeout: 60}]",
+	"lacking.sls": "first: test.nop\n/: file.exists",
+	"deploy.sls":  "first: test.succeed_with_changes\n{% if grains.id == 'gopher' %}shop: {app.deployed: [{version: '{{ pillar.version }}'}, {require: [first]}]}{% endif %}",
 }
 
 func (w twins) checkOrchestration(t *testing.T) {
 	deployed := state.Handle("app.deployed", func(_ context.Context, a struct{ Name, Version string }, _ bool) (state.Result, error) {
 		return state.Result{Changes: map[string]string{a.Name: a.Version}}, nil
 	})
-	node := w.lab.NewMinionFor(t, saltlab.Latest, "gopher", saltlab.Options{"mine_enabled": false})
+	node := w.lab.NewMinionFor(t, saltlab.Latest, "gopher", saltlab.Options{
+		"mine_enabled": false, "saltwire": saltlab.Options{"salt_call": filepath.Join(saltlab.Bin(t, saltlab.Latest), "salt-call")},
+	})
 	runMinion(t, node, func(cfg *minion.Config) { cfg.Modules = append(cfg.Modules, state.Module(deployed)) }).await(t)
-	w.gather(t, job.Request{Target: target.List("gopher"), Fun: "test.ping"}, "gopher")
+	if handed := w.value(t, "gopher", "state.apply", "lacking"); handed.Len() != 2 || handed.Get("file_|-/_|-/_|-exists") == nil {
+		t.Errorf("a run that only Salt can do gives %s", handed)
+	}
 	shown := w.lab.For(t).Run("salt-run", "state.orchestrate", "orch", "--no-color")
 	if !strings.Contains(shown, "Function: app.deployed") || !strings.Contains(shown, "1.4") || strings.Count(shown, "Function: test.succeed_with_changes") != 3 {
 		t.Errorf("the orchestration shows\n%s", shown)

@@ -13,7 +13,7 @@ import (
 // runtimeKeys are the arguments that are the engine's, which no state gets.
 var runtimeKeys = func() map[string]bool {
 	keys := map[string]bool{}
-	for _, key := range append(strings.Fields(`state fun name order check_cmd failhard onlyif unless creates retry parallel reload_modules runas fire_event
+	for _, key := range append(strings.Fields(`state fun name order name_order check_cmd failhard onlyif unless creates retry parallel reload_modules runas fire_event
 		saltenv umask use use_in onchanges_in onfail_in prereq_in watch_in require_in listen_in __env__ __sls__ __id__ __sls_included_from__ __prereq__ __prerequiring__`),
 		compile.Requisites...) {
 		keys[key] = true

@@ -107,6 +107,9 @@ func (r *Run) prepare(a *Args, p *plan) {
 	} else if d.OnHost && !r.Parts.Functions.HostAccess {
 		a.Lack("the state needs HostAccess")
 		return
+	} else if d.OnHost && r.Parts.Functions.IsDisabled(a.Module) {
+		a.Lack("the module %s is disabled", a.Module)
+		return
 	}
 	for key, value := range a.Data.All() {
 		if name := py.Str(key); slices.Contains(lackingKeys, name) {

@@ -19,6 +19,7 @@ import (
 const (
 	hiddenDiff   = "<show_changes=False>"
 	correctFile  = "File %s is in the correct state"
+	noParent     = "Parent directory not present"
 	unmanageable = "Unable to manage file: %v"
 )
 
@@ -192,7 +193,9 @@ func (f *managedFile) foresee(old fs.FileInfo, c *content) (result, error) {
 	r := say(pending, "The file %s is set to be changed\nNote: No changes made, actual changes may\nbe different due to other states.", f.name)
 	if old == nil {
 		return r.With("newfile", f.name), nil
-	} else if !c.isIn(f.name) {
+	} else if differs := !c.isIn(f.name); differs && !f.showChanges {
+		r = r.With("diff", hiddenDiff)
+	} else if differs {
 		d, err := write(os.TempDir(), c)
 		if err != nil {
 			return r, err
@@ -271,8 +274,11 @@ func (f *managedFile) add(c *content) (r result, _ error) {
 	parent, x := path.Dir(f.name), f.enforced()
 	// No folder is made for a content that does not arrive or is rejected.
 	dir := parent
-	if !system.IsDir(parent) {
-		dir = os.TempDir()
+	for !system.IsDir(dir) {
+		dir = path.Dir(dir)
+	}
+	if dir != parent && !f.makeDirs && f.checkCmd == "" {
+		return say(failed, noParent), nil
 	}
 	d, err := write(dir, c)
 	if err != nil {
@@ -282,7 +288,7 @@ func (f *managedFile) add(c *content) (r result, _ error) {
 	if r, ok := f.judge(d.reader()); !ok {
 		return r, nil
 	} else if dir != parent && !f.makeDirs {
-		return say(failed, "Parent directory not present"), nil
+		return say(failed, noParent), nil
 	}
 	if early := d; dir != parent {
 		if err := x.withMode(f.folderMode()).makeFolders(parent); err != nil {
