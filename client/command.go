@@ -57,7 +57,7 @@ func (c *Client) Runner(ctx context.Context, cmd job.Command) (job.Return, error
 		}
 		switch {
 		case errors.Is(err, event.ErrGap):
-			if data := c.storedRunner(ctx, jid); data != nil {
+			if data, _ := c.storedRunner(ctx, jid); data != nil {
 				return result(cmd, jid, data)
 			}
 		case err != nil:
@@ -82,26 +82,27 @@ func (c *Client) wholeRunner(ctx context.Context, cmd job.Command, jid string, d
 	if !trimmed && !contains(data.Get("return"), event.Redacted) {
 		return result(cmd, jid, data)
 	}
+	ctx = context.WithValue(ctx, pastTheBus{}, true)
 	patient, cancel := context.WithTimeout(ctx, c.cfg.GatherTimeout)
 	defer cancel()
 	for loop := c.cfg.Retry.Loop(); ; {
-		if stored := c.storedRunner(ctx, jid); stored != nil {
+		if stored, err := c.storedRunner(ctx, jid); stored != nil {
 			return result(cmd, jid, stored)
 		} else if !trimmed {
 			return result(cmd, jid, data)
-		} else if loop.Next(patient, ErrTrimmed) != nil {
+		} else if errors.Is(err, ErrTrimmed) || loop.Next(patient, ErrTrimmed) != nil {
 			return job.Return{}, &UnknownError{JID: jid, Err: cmp.Or(ctx.Err(), ErrTrimmed)}
 		}
 	}
 }
 
 // storedRunner returns a runner's last event, which the job cache keeps as the master's return.
-func (c *Client) storedRunner(ctx context.Context, jid string) payload.Raw {
-	record, _ := c.backend.Lookup(ctx, jid)
+func (c *Client) storedRunner(ctx context.Context, jid string) (payload.Raw, error) {
+	record, err := c.backend.Lookup(ctx, jid)
 	if len(record.Returns) == 0 {
-		return nil
+		return nil, err
 	}
-	return record.Returns[0].Value
+	return record.Returns[0].Value, nil
 }
 
 // result reads the data of a runner's last event.

@@ -38,6 +38,7 @@ func LoadConfig(dir string, logger *slog.Logger) (LocalConfig, error) {
 		OrderMasters: c.Bool("order_masters", false) || c.Saltwire().Has("syndics"),
 		Nodegroups:   c.Nodegroups(), ExternalAuth: c.Raw("external_auth"),
 	}
+	local.JobsElsewhere = c.Saltwire().Has("nats") || !c.Ignored("master_job_cache") && c.String("master_job_cache", "local_cache") != "local_cache"
 	if local.Transport.Protocol.Traits().TLS {
 		local.Transport.TLS = c.ClientTLS()
 	}

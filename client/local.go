@@ -38,6 +38,9 @@ type LocalConfig struct {
 	Events event.ClientConfig
 	// CacheDir has the users' keys, the tokens and the job cache. The default is /var/cache/salt/master.
 	CacheDir string
+	// JobsElsewhere says that the master keeps jobs outside CacheDir: in a database, a cluster or a store of your own.
+	// A job that is not in CacheDir is then read with the runner jobs.list_job. [LoadConfig] sets it for the first two.
+	JobsElsewhere bool
 	// HashType is the hash by which the master names job folders (Salt's hash_type). The default is sha256.
 	HashType string
 	// Owner is the user that the master runs as, whose key root reads too. The default is root.
@@ -125,16 +128,6 @@ func (l *Local) Subscribe(ctx context.Context, globs ...string) (*event.Subscrip
 // Fire implements [Backend].
 func (l *Local) Fire(ctx context.Context, e event.Event) error {
 	return unreachable(ctx, l.bus.Fire(ctx, e))
-}
-
-// Lookup implements [Backend]. It reads Salt's local_cache, and no external job cache.
-func (l *Local) Lookup(ctx context.Context, jid string) (job.Record, error) {
-	return l.jobs.Lookup(ctx, jid)
-}
-
-// Index implements [job.Indexer].
-func (l *Local) Index(ctx context.Context, jid string) (job.Index, error) {
-	return l.jobs.Index(ctx, jid)
 }
 
 // Publish implements [Backend].

@@ -13,6 +13,7 @@ import (
 
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/client/internal/listjob"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -144,29 +145,7 @@ func (r *Remote) result(ctx context.Context, c job.Command, fields *payload.Buil
 func (r *Remote) Lookup(ctx context.Context, jid string) (job.Record, error) {
 	ctx, cancel := context.WithTimeout(ctx, r.cfg.RequestTimeout)
 	defer cancel()
-	ret, err := r.Runner(ctx, job.Command{Fun: "jobs.list_job", Kwargs: map[string]string{"jid": jid}})
-	if err != nil {
-		return job.Record{}, err
-	}
-	info := ret.Value
-	if info.Get("Error") != nil && !info.Get("Result").Truthy() {
-		return job.Record{}, job.ErrNotFound
-	}
-	record := job.Record{Minions: slices.Sorted(slices.Values(info.Get("Minions").Strings()))}
-	record.Job, err = job.ParseJob(new(payload.Builder).Text("jid", jid).Raw("fun", info.Get("Function")).Raw("arg", info.Get("Arguments")).
-		Raw("tgt", info.Get("Target")).Raw("tgt_type", info.Get("Target-type")).Raw("user", info.Get("User")).Optional("metadata", info.Get("Metadata")).Build())
-	if err != nil {
-		return job.Record{}, err
-	}
-	for id, result := range info.Get("Result").Fields() {
-		one, err := job.ParseReturn(new(payload.Builder).Copy(result).Text("jid", jid).Raw("id", id).
-			Raw("fun", info.Get("Function")).Raw("fun_args", info.Get("Arguments")).Build())
-		if err != nil {
-			return record, err
-		}
-		record.Returns = append(record.Returns, one)
-	}
-	return record, nil
+	return listjob.Lookup(ctx, r.Runner, jid)
 }
 
 // Fire implements [client.Backend] with a web hook. So the tag must start with

@@ -8,6 +8,7 @@ import (
 // Explain adds a peer's message to the error that it stands for, without saying anything twice.
 func Explain(cause error, message string) error {
 	message = strings.TrimPrefix(strings.TrimPrefix(message, cause.Error()), ": ")
+	message = strings.TrimSuffix(message, ": "+cause.Error())
 	if message == "" {
 		return cause
 	}

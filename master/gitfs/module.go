@@ -36,6 +36,11 @@ type Config struct {
 	Retry retry.Policy
 }
 
+// LogValue hides the remotes' secrets from log/slog.
+func (c Config) LogValue() slog.Value {
+	return slog.StringValue(fmt.Sprint("files ", c.Files, ", pillar ", c.Pillar))
+}
+
 // Module returns the module for [master.LoadConfig].
 func Module() master.Module { return Config{}.Module() }
 

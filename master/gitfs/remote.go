@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"os"
 	"path"
@@ -132,6 +133,14 @@ func (r *remote) check() (err error) {
 	}
 	return err
 }
+
+// Format prints the remote's URL, and none of its secrets.
+func (r Remote) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprint(f, redact(r.URL))
+}
+
+// LogValue hides the secrets from log/slog.
+func (r Remote) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(r)) }
 
 // redact hides a URL's password, and for HTTP its user, which is often a token.
 func redact(address string) string {

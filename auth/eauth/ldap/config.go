@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/url"
 	"slices"
 
@@ -33,6 +34,14 @@ type Config struct {
 	// Groups says how a user's groups are found.
 	Groups Groups
 }
+
+// Format prints the configuration without its password.
+func (c Config) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "ldap %q as %q", c.URLs, c.BindDN)
+}
+
+// LogValue hides the secrets from log/slog.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
 
 // Scope bounds a search.
 type Scope int

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"strings"
 	"time"
@@ -35,6 +36,14 @@ type Config struct {
 	// Retry paces the writes of events while the database is away.
 	Retry retry.Policy
 }
+
+// Format prints the configuration without its URL, which may have a password.
+func (c Config) Format(f fmt.State, _ rune) {
+	_, _ = fmt.Fprintf(f, "postgres {Jobs:%t Events:%t}", c.Jobs, c.Events)
+}
+
+// LogValue hides the secrets from log/slog.
+func (c Config) LogValue() slog.Value { return slog.StringValue(fmt.Sprint(c)) }
 
 // Module returns the module for [master.LoadConfig].
 func Module() master.Module { return Config{}.Module() }
