@@ -29,7 +29,7 @@ type PublisherConfig struct {
 	// Any minion that can
 	// tamper with another's connection can then send it a job.
 	InsecureUnsignedPublishes bool
-	// Shared says that the subscribers may sign in with other masters, as in a cluster.
+	// Shared says that the subscribers may sign in with other masters, as in a cluster. By default they have only this one.
 	Shared bool
 }
 

@@ -75,7 +75,7 @@ type Hooks struct {
 type Stats struct {
 	// Watching is the number of jobs that are followed now.
 	Watching int
-	// Published leaves out the Probes, which ask minions whether they still run a job.
+	// Published counts the jobs that were sent. It leaves out the Probes, which ask minions whether they still run a job.
 	Published, Probes uint64
 	// Recovered counts the returns that came from the job cache.
 	Recovered uint64

@@ -14,7 +14,7 @@
 //
 // [Client.Start] chooses the jid, listens, and then publishes, at most once.
 // [Results] streams the outcomes and [Collect] gathers them. [Client.StartBatch]
-// and [Client.StartSubset] spare part of the fleet, and [Client.Attach] follows a
+// and [Client.StartSubset] run a job on a few minions at a time, or on a random few, and [Client.Attach] follows a
 // job that is already under way. Read the results of states into a [job.StateRun].
 //
 // A minion that is quiet for the request's Timeout is asked whether it still runs

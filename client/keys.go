@@ -61,7 +61,7 @@ func (c *Client) AcceptKey(ctx context.Context, id string) error {
 }
 
 // AcceptExpectedKey waits until the id has a key, and accepts that if it has the fingerprint, which is what
-// "salt-call --local key.finger" prints on the minion. Any other key is [ErrWrongKey], and stays as it is.
+// "salt-call --local key.finger" prints on the minion, or Fingerprint of a Go minion's PublicKey. Any other key is [ErrWrongKey], and stays as it is.
 // A key that is accepted already is no error, and one that is rejected is [ErrNoKey].
 func (c *Client) AcceptExpectedKey(ctx context.Context, id, fingerprint string) error {
 	if fingerprint = strings.TrimSpace(fingerprint); fingerprint == "" || job.CheckMinionID(id) != nil {

@@ -94,6 +94,7 @@ func (s *Section) Decode(name string, v any) {
 }
 
 // Claim says that the module honours these options of the section, so that the role does not refuse them.
+// An option that Salt does not have is never refused, and needs no claim.
 func (s *Section) Claim(names ...string) { s.options().Claim(names...) }
 
 // Claimed reports whether a module that came earlier has claimed an option of the role.

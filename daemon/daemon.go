@@ -55,7 +55,7 @@ type Service struct {
 	Reload func() (restart []string, err error)
 }
 
-// Connected returns a Ready for a minion or a syndic, which is ready while it has a master.
+// Connected returns a [Service].Ready for a minion or a syndic, which is ready while masters returns more than 0.
 func Connected(masters func() int) func(context.Context) error {
 	return func(context.Context) error {
 		if masters() == 0 {

@@ -1,5 +1,5 @@
 // Package daemon makes a role a service: flags, signals, logs, a pid file, systemd's notices, and
-// health checks and metrics over HTTP. The starters master, minion, syndic and api use it.
+// health checks and metrics over HTTP. The programs master, minion, syndic and api in examples use it.
 //
 //	daemon.Main(daemon.Master, func(ctx context.Context, p *daemon.Process) error {
 //		cfg, err := master.LoadConfig(p.Dir, p.Logger)

@@ -30,8 +30,8 @@ type Indexer interface {
 	Index(ctx context.Context, jid string) (Index, error)
 }
 
-// IndexOf returns a job's index. Of a cache that is no [Indexer] it loads the whole record, once.
-// So it does of one that embeds an Indexer, whose own Lookup would otherwise be bypassed.
+// IndexOf returns a job's index. From a cache that is no [Indexer] it loads the whole record, once.
+// It does the same for a wrapper that only embeds an Indexer, so that the wrapper's own Lookup is not bypassed.
 func IndexOf(ctx context.Context, cache Cache, jid string) (Index, error) {
 	if indexer, ok := structs.Own[Indexer](cache); ok {
 		return indexer.Index(ctx, jid)

@@ -90,13 +90,13 @@ type Config struct {
 
 	// Stores says where keys, jobs and the minions' data are kept. By default they are in the folders above.
 	Stores Stores
-	// Peers joins this master to others. Package cluster sets it, along with Stores.
+	// Peers joins this master to others. Package cluster sets it, along with Stores. Nil is a master on its own.
 	Peers Peers
 	// Presence says how the master tells which minions are there.
 	Presence Presence
 	// Hooks tell your code what the master does. Each may be nil.
 	Hooks Hooks
-	// Middleware wraps the master's work, and Modules add to it.
+	// Middleware wraps the master's work, and Modules add features to it. LoadConfig fills in those that it was given.
 	Middleware []Middleware
 	Modules    []Module
 	// Timeouts bound each call of your code.
@@ -187,10 +187,13 @@ type MinionRules struct {
 // Stores says where a master keeps things. Each store defaults to Salt's layout in
 // PKIDir or CacheDir, and without that folder to memory.
 type Stores struct {
+	// Keys has the minions' public keys, and Generations the secret from which the symmetric keys are derived.
 	Keys        auth.KeyStore
 	Generations auth.GenerationStore
-	Jobs        store.Jobs
-	Minions     store.Minions
+	// Jobs has the jobs and their returns. A client on this host finds those of a store of your own only with client.LocalConfig.JobsElsewhere.
+	Jobs store.Jobs
+	// Minions has each minion's grains, pillar and mine.
+	Minions store.Minions
 	// Layout says how minion data and tokens are filed in CacheDir.
 	// By default it is the one found there, else that of Salt 3008.
 	Layout store.Layout
@@ -200,7 +203,8 @@ type Stores struct {
 	KeepJobs time.Duration
 	// NoReturns keeps only the latest returns, in memory (Salt's job_cache: false).
 	NoReturns bool
-	// EndTimes notes on disk when each job's latest return came, for the runners jobs.* (Salt's job_cache_store_endtime).
+	// EndTimes has the runners jobs.* show when each job's latest return came (Salt's job_cache_store_endtime).
+	// A store of your own needs the method EndTime of [store.DiskJobs] for that.
 	EndTimes bool
 	// NoPeerRuns keeps the runners that minions call, and their results, out of the
 	// job cache (Salt's runner_returns: false).
@@ -222,9 +226,10 @@ type Presence struct {
 	Interval time.Duration
 }
 
-// Hooks are optional. One that stalls or panics costs only its own kind of work. A sign-in or a
+// Hooks are functions that are told what the master does. Each is optional. One that stalls or panics costs only its own kind of work. A sign-in or a
 // publish waits a second for its hook and then goes on. A return is acknowledged after its hook.
 type Hooks struct {
+	// OnSignIn is told how each sign-in ended, and OnPublish of each job that was sent.
 	OnSignIn  func(context.Context, auth.Applicant, auth.Outcome)
 	OnPublish func(context.Context, job.Job, job.Receipt)
 	// OnReturn is told of each return once, after it is stored.

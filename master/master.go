@@ -88,8 +88,7 @@ func newLanes(h *guest.Host, t Timeouts) lanes {
 	}
 }
 
-// New checks the configuration, opens the stores and listens. Peers are served once
-// [Master.Run] is called. If it is not going to be, call [Master.Close].
+// New checks the configuration, opens the stores and listens. Minions and clients are served once [Master.Run] is called. If it is not going to be, call [Master.Close].
 func New(cfg Config) (*Master, error) {
 	options := new(config.Section)
 	err := errors.Join(cfg.configure(options), options.Err())
@@ -283,7 +282,8 @@ type Stats struct {
 	Events event.BusStats
 }
 
-// Ready returns nil if the master runs, and its stores of keys and jobs answer.
+// Ready returns nil if the master runs, and its stores of keys and jobs answer. It is a
+// health check, and does not wait for [Master.Run] to be called.
 func (m *Master) Ready(ctx context.Context) error {
 	if m.life.Err() != nil {
 		return ErrClosed

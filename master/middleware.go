@@ -17,7 +17,9 @@ import (
 	"github.com/saltwire/saltwire/retry"
 )
 
-// Middleware wraps a master's work. Each function is optional. It may change what it
+// Middleware wraps a master's work. An error "may pass" unless [retry.Classify] takes it for permanent.
+//
+// Each function is optional. It may change what it
 // passes to next, refuse by returning an error without calling next, or look at the outcome.
 // The first in [Config].Middleware is the outermost.
 //

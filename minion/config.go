@@ -180,7 +180,7 @@ type Jobs struct {
 // told to stop, or when a call has taken a minute. Calls are left out, and logged, once
 // 32 MiB of them wait for a hook.
 type Hooks struct {
-	// OnConnect is told when both channels to a master work, and OnDisconnect when they no longer do.
+	// OnConnect is told when the minion can both ask a master and hear its jobs, and OnDisconnect when it no longer can.
 	OnConnect    func(ctx context.Context, master string)
 	OnDisconnect func(ctx context.Context, master string, err error)
 	// OnJob is told of each job for this minion, once, in order of arrival.

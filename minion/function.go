@@ -15,7 +15,7 @@ import (
 // A Handler runs one call of any function. Its value may be a [Result].
 type Handler func(context.Context, job.Call) (any, error)
 
-// Result is a function's value with Salt's trimmings. Return one to fail with a value
+// Result is a function's value with its return code and outputter. Return one to fail with a value
 // or a code of your own.
 type Result struct {
 	Value any

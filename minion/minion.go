@@ -54,7 +54,7 @@ func (r *runContext) Value(key any) any {
 
 // Stats counts a minion's work since it started.
 type Stats struct {
-	// Connected is the number of masters whose both channels work now.
+	// Connected is the number of masters that the minion can now both ask and hear.
 	Connected int
 	// SignIns counts the times that a master has given the minion its keys.
 	SignIns uint64

@@ -18,7 +18,7 @@ import (
 // A text such as "a=1" among the arguments stays a text. The Result's Value is a [payload.Raw].
 //
 // The error is the function's own, or [ErrUnknownFunction]. A function may also fail with a value, and a Retcode that is not 0.
-// A blackout refuses the call, unless it comes from a function that is running.
+// While minion_blackout is set in the pillar or the grains the call is refused, unless it comes from a function that is running.
 func (m *Minion) Invoke(ctx context.Context, call job.Call) (Result, error) {
 	scope := function.ScopeOf(ctx)
 	if scope.Minion != m {
@@ -36,13 +36,13 @@ func (m *Minion) Invoke(ctx context.Context, call job.Call) (Result, error) {
 	return Result{Value: o.Value, Retcode: o.Retcode, Out: o.Out}, nil
 }
 
-// A Submission is a job that the minion starts itself.
+// A Submission is a job that the minion starts itself, with [Minion.Submit].
 type Submission struct {
 	// Call is read as by [Minion.Invoke].
 	Call job.Call
 	// Fields is nil, a map or a struct. Its entries, such as "metadata", are shown by saltutil.running and go with the return.
 	Fields any
-	// NoCache has the masters put the return on their buses without storing it. Nor does the outbox write it.
+	// NoCache has the masters put the return on their buses without storing it. The minion does not write it to disk either.
 	NoCache bool
 	// NoReturn tells no master.
 	NoReturn bool

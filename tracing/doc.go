@@ -2,7 +2,7 @@
 // them as Salt 3008 does, so one trace can cross Salt's daemons and ours.
 //
 //	cfg, err := master.LoadConfig("/etc/salt", log, tracing.Master(nil)) // follows Salt's option "tracing"
-//	cfg.Modules = append(cfg.Modules, tracing.Minion(provider))          // or your own provider
+//	agent.Modules = append(agent.Modules, tracing.Minion(provider))      // a minion's Config, with your own provider
 //	c, err := client.New(tracing.Client(backend, provider), client.Config{})
 //
 // Spans have Salt's names, such as salt.req.recv._return and salt.minion.exec.test.ping.

@@ -46,7 +46,8 @@ type ServerConfig struct {
 	Limits Limits
 }
 
-// Limits bounds what a peer can cost. A zero field takes its default.
+// Limits bounds what a peer can cost. A zero field takes its default. A connection is
+// trusted once a minion has proved itself on it; see [Peer.Trust].
 type Limits struct {
 	// MaxMessage is the size of the largest message, in either direction.
 	// The default is 128 MiB.
@@ -86,7 +87,7 @@ type Limits struct {
 	// Pipeline bounds the requests of one connection that are handled at once.
 	// The default is 32; on ws it is always 1, and for an untrusted one at most 2.
 	Pipeline int
-	// Pool bounds the concurrent requests in each lane of one RequestClient.
+	// Pool bounds the concurrent requests of each kind (see [RequestClient.DoIn]) of one RequestClient.
 	// Each of them takes a connection. The default is 8.
 	Pool int
 }

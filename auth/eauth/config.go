@@ -40,7 +40,8 @@ type Config struct {
 	PublisherACL map[string]ACL
 	// KeysForUnknownUsers writes key files also for names that are not users of the host.
 	KeysForUnknownUsers bool
-	// SudoACL holds someone who runs Salt's commands through sudo to their entry in PublisherACL.
+	// SudoACL limits someone who runs Salt's commands through sudo to their entry in PublisherACL.
+	// By default they have the owner's rights.
 	SudoACL bool
 	// BlockedUsers may publish nothing, and nobody may publish BlockedFunctions,
 	// not even the owner. Each is a glob or a regular expression.

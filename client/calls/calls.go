@@ -14,6 +14,7 @@ import (
 
 // Func is a minion's function with its arguments. T is what it returns.
 type Func[T any] struct {
+	// Name is the function, such as "disk.usage". Args are its positional arguments, and Kwargs its keywords.
 	Name   string
 	Args   []any
 	Kwargs map[string]any

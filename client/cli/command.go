@@ -142,7 +142,7 @@ func (c *Command) takeDefaults(options *config.Section) error {
 	return options.Err()
 }
 
-// Confirm asks a question on the terminal. An empty answer gives usual, and none at all gives false.
+// Confirm asks a question on the terminal. An empty line gives usual, and the end of the input or of ctx gives false.
 func Confirm(ctx context.Context, question string, usual bool) bool {
 	answer, err := ask(ctx, os.Stdout, question, readLine)
 	answer = strings.ToLower(strings.TrimSpace(answer))

@@ -48,7 +48,7 @@ type Config struct {
 	Origins []string
 	// NoSessions leaves out /login, /logout, /minions and /jobs.
 	NoSessions bool
-	// WebhookPath replaces "hook".
+	// WebhookPath is the route of web hooks (Salt's webhook_url). The default is "hook".
 	WebhookPath string
 	// InsecureOpenWebhook lets anyone fire events under salt/netapi/hook.
 	InsecureOpenWebhook bool

@@ -39,7 +39,7 @@ type RemoteConfig struct {
 	Auth job.Credentials
 	// OrderMasters says that the master has syndics. A [Handler] tells so itself; Salt's does not.
 	OrderMasters bool
-	// WebhookPath replaces "hook".
+	// WebhookPath is the route of web hooks (Salt's webhook_url). The default is "hook".
 	WebhookPath string
 
 	// TLS and Dial configure the connections.

@@ -24,7 +24,7 @@ type Config struct {
 	StatsInterval time.Duration
 }
 
-// Module returns the module with its defaults.
+// Module returns the module for [master.LoadConfig].
 func Module() master.Module { return Config{}.Module() }
 
 // Module returns a module with these settings.

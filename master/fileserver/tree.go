@@ -44,7 +44,7 @@ type Config struct {
 	SkipLinkedDirs bool
 	// HideLinks leaves links out of the lists.
 	HideLinks bool
-	// Logger is told about links that are not followed.
+	// Logger, which may be nil, is told about links that are not followed.
 	Logger *slog.Logger
 }
 

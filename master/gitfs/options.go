@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/config"
+	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -96,7 +97,7 @@ func loadRemote(options *config.Section, role, id string, list payload.Raw) (Rem
 		Base: text("base"), Fallback: text("fallback"), Root: text("root"), RefSpecs: words("refspecs"), Interval: timed.Seconds(interval, time.Minute),
 		RefTypes: strings.Fields(strings.ToLower(strings.Join(words("ref_types"), " "))),
 		User:     text("user"), Password: text("password"), InsecureAuth: flag("insecure_auth", false), Proxy: text("proxy"),
-		InsecureSkipVerify: !flag("ssl_verify", true), KeyFile: text("privkey"), Passphrase: text("passphrase"),
+		InsecureSkipVerify: !flag("ssl_verify", true), KeyFile: text("privkey"), Passphrase: crypt.Passphrase(text("passphrase")),
 	}
 	if r.Proxy != "" && !strings.Contains(r.Proxy, "://") {
 		r.Proxy = "http://" + r.Proxy

@@ -15,13 +15,14 @@ import (
 	gitconfig "github.com/go-git/go-git/v5/config"
 	"github.com/go-git/go-git/v5/plumbing/transport"
 
+	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/internal/match"
 )
 
 // Remote is a repository, and the way in which it is served. A ref is a branch, a tag or a commit's hash.
 type Remote struct {
 	URL string
-	// Name is how the runners can name the remote.
+	// Name, which is optional, lets the runners fileserver.update and git_pillar.update pick this remote.
 	Name string
 	// Base is the ref of the environment "base". The default is "master". Each other branch and tag is an environment of its own name.
 	Base string
@@ -41,7 +42,7 @@ type Remote struct {
 
 	// Branch is the ref of a pillar, "master" by default. With "__env__" it is that of the environment that a minion asks for.
 	Branch string
-	// Env is the environment of a pillar. By default it follows from Branch.
+	// Env is the environment of a pillar. The default is "base" for the ref Base, and otherwise the name of Branch.
 	Env string
 
 	// RefSpecs say what is fetched, as in git. The default is all branches and tags.
@@ -56,7 +57,9 @@ type Remote struct {
 	// InsecureSkipVerify accepts any certificate of an HTTPS server.
 	InsecureSkipVerify bool
 	// KeyFile has the private key for SSH. Without it, ~/.ssh/config and the usual keys beside that are read.
-	KeyFile, Passphrase string
+	KeyFile string
+	// Passphrase unlocks that key.
+	Passphrase crypt.Passphrase
 
 	id string // as Salt's files name it
 	// listedBase makes "base" an environment in the place of this ref, but does not change Base. So does gitfs_saltenv.

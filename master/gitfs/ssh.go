@@ -120,7 +120,7 @@ func (r *repo) connectSSH(ctx context.Context) (origin, error) {
 	if err != nil {
 		return nil, err
 	}
-	settings, err := target.clientConfig(r.source.Passphrase)
+	settings, err := target.clientConfig(string(r.source.Passphrase))
 	if err != nil {
 		return nil, err
 	}

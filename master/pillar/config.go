@@ -29,12 +29,12 @@ type Config struct {
 	Python string
 	// Workers bounds the processes that run Salt's compiler. They start when they
 	// are needed. The default is the number of processors, from 2 to 4.
-	// A minion holds one at most, and those whose last run hung share half of them.
+	// One minion occupies one at most, and the minions whose last pillar hung share half of them.
 	Workers int
 	// Timeout bounds the making of a pillar in Go, the wait for Salt's compiler, its run, and the externals, each
 	// on its own. The default is 3 minutes.
 	Timeout time.Duration
-	// Logger is told why a pillar has errors, and what templates log. At the debug
+	// Logger, which may be nil, is told why a pillar has errors, and what templates log. At the debug
 	// level it is told of each pillar whether it needed Salt, and why.
 	Logger *slog.Logger
 }

@@ -32,7 +32,8 @@ func ParseRequest(minion string, load payload.Raw) Request {
 	return r.Normal()
 }
 
-// Normal returns the request with the proven id among its grains, and nil for what is not a map.
+// Normal returns the request as a source should use it: the grain id is the proven id, and
+// Override and Extra are nil unless they are maps with entries.
 func (r Request) Normal() Request {
 	if id, _ := r.Grains.Get("id").Text(); id != r.Minion || id == "" {
 		r.Grains = new(payload.Builder).Copy(r.Grains, "id").Text("id", r.Minion).Build()

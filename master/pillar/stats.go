@@ -13,7 +13,7 @@ const (
 
 // Stats counts the requests that a Tree has answered.
 type Stats struct {
-	// InGo counts those for which Salt was not needed, and BySalt those that went to its compiler, or would have.
+	// InGo counts the requests for which Salt was not needed, and BySalt those that went to its compiler, or would have.
 	InGo, BySalt uint64
 	// Failed counts those of both kinds that ended in an error, or in a pillar with _errors.
 	Failed uint64

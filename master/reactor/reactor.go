@@ -69,7 +69,7 @@ func (r *Reactor) Add(glob string, files ...string) { r.added = append(r.added, 
 
 // On has f react to the events whose tag matches a glob. T is one of the types of package event, and
 // then events of other types are passed over; or any other type, into which the event's data is decoded.
-// Pass on f's context: by that the reactor knows what f has caused. An error or a panic is logged.
+// Use f's context for the jobs and events that it starts, so that they cannot set f off again. An error or a panic is logged.
 func On[T any](r *Reactor, glob string, f func(ctx context.Context, m *master.Master, e T) error) {
 	name := fmt.Sprintf("Go reaction %d to %s", len(r.handlers)+1, glob)
 	r.handlers = append(r.handlers, handler{glob, name, func(ctx context.Context, m *master.Master, e event.Event) error {

@@ -9,6 +9,6 @@
 // Like Salt's, they are not synced: they outlive a killed master, but a power
 // cut can lose the last few seconds.
 //
-// Values that a store returns may share its memory; do not change them. Values
-// that it is given are copied.
+// Values that a store returns may share its memory; do not change them. A store must copy the
+// values that it keeps. Package storetest checks a store of your own.
 package store

@@ -15,19 +15,19 @@ import (
 // Jobs keeps jobs and their returns. It is safe for concurrent use. One that is also a
 // [job.Indexer] spares the master and its clients from loading a whole job to read one return.
 type Jobs interface {
-	// Save stores j.Raw as the job's load unless the jid has one, and returns the
-	// job that is stored. Either way it adds minions to those that are expected.
+	// Save stores a job unless its jid has one already, and returns the job that is stored. It is enough to
+	// keep j.Raw, from which [job.ParseJob] gives the rest. Either way it adds minions to those that are expected.
 	Save(ctx context.Context, j job.Job, minions []string) (first job.Job, err error)
 	// AddMinions adds the minions that a syndic expects.
 	AddMinions(ctx context.Context, jid, syndic string, minions []string) error
-	// SaveReturn stores a return, also for an unknown jid. Of all calls for one jid
-	// and minion, only the one whose return is kept reports fresh.
+	// SaveReturn stores a return, also for an unknown jid. It keeps the first return for
+	// each jid and minion, and reports fresh only for that one.
 	SaveReturn(ctx context.Context, r job.Return) (fresh bool, err error)
 	// Job returns a saved job, or job.ErrNotFound.
 	Job(ctx context.Context, jid string) (job.Job, error)
 	// Lookup returns a job with its returns sorted by minion, or job.ErrNotFound.
-	// If only returns or minions are known, the record's Job has only its JID. A
-	// return keeps its value, retcode, success and outputter; the rest is the job's.
+	// If only returns or minions are known, the record's Job has only its JID. Of a
+	// return, a store must keep Minion, Value, Retcode, Success and Out. Its JID, Fun and Args may come from the job.
 	Lookup(ctx context.Context, jid string) (job.Record, error)
 	// List yields the saved jobs in no set order. It goes on after an error about one job.
 	List(ctx context.Context) iter.Seq2[job.Job, error]

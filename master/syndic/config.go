@@ -57,7 +57,7 @@ type Config struct {
 	// lower one. Beyond it events are dropped, and returns are read from the lower master's
 	// job cache when their turn comes. The default is 64 MiB.
 	BacklogBytes int
-	// JobsOnly is Salt's syndic_mode: cluster. Only the events of jobs are passed up.
+	// JobsOnly passes up only the events of jobs (Salt's syndic_mode: cluster). By default all go up.
 	JobsOnly bool
 	// Hooks tell your code what the syndic does. Each may be nil.
 	Hooks Hooks

@@ -43,7 +43,7 @@ type Syndic struct {
 
 // Stats counts a syndic's work since it started.
 type Stats struct {
-	// Connected is the number of upper masters whose both channels work now.
+	// Connected is the number of upper masters that the syndic can now both ask and hear.
 	Connected int
 	// BacklogBytes wait for them.
 	BacklogBytes int
@@ -53,8 +53,7 @@ type Stats struct {
 	Lost uint64
 }
 
-// New checks the configuration, and finds or makes the key. It does not dial. The lower
-// master must take the syndic for its owner, and stays the caller's to close.
+// New checks the configuration, and finds or makes the key. It does not dial. The syndic needs the rights of the lower master's owner. That master stays the caller's to close.
 func New(lower client.Backend, cfg Config) (*Syndic, error) {
 	if lower == nil || cfg.BacklogBytes < 0 {
 		return nil, errors.New("a syndic needs a lower master, and BacklogBytes that are not negative")

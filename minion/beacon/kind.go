@@ -38,7 +38,10 @@ type Kind struct {
 	always func() (payload.Raw, error)
 }
 
-// Define makes a kind of beacon. Its configuration, a list of maps, is bound to the struct C as the keywords
+// Define makes a kind of beacon, for [Module]. It runs once the option beacons or the pillar
+// has an entry of its name, or after [Kind.Always].
+//
+// Its configuration, a list of maps, is bound to the struct C as the keywords
 // of a function are: see [minion.Handle]. Define panics if C is not a struct with valid tags.
 //
 // Start is called for each configuration, and its error refuses that. Its context ends when the beacon is
@@ -59,7 +62,7 @@ func Define[C any](name string, start func(ctx context.Context, config C) (Check
 }
 
 // Always returns a kind that runs with this configuration, a map or a struct, unless the file or the pillar has another.
-// The interval may be 0.
+// An interval of 0 means each second, or each loop_interval if that option is set.
 func (k Kind) Always(config any, interval time.Duration) Kind {
 	k.always = func() (payload.Raw, error) {
 		raw, err := payload.Marshal(config)

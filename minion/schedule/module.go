@@ -25,11 +25,13 @@ const option = "schedule"
 
 // Job is one that a program schedules itself. An entry of the same name in the pillar or the file replaces it.
 type Job struct {
+	// Name tells the job from others. Function is the minion's function that it calls, such as "mine.update".
 	Name, Function string
 	// Args and Kwargs are as for job.NewCall.
 	Args   []any
 	Kwargs any
-	// Set one of these. A job with Every, which counts in whole seconds, also runs at the start.
+	// Set either Every, an interval in whole seconds, or Cron, an expression such as "0 3 * * *".
+	// A job with Every also runs at the start.
 	Every time.Duration
 	Cron  string
 	// Splay delays each run by a random time up to this.

@@ -20,7 +20,7 @@ import (
 type Config struct {
 	// URLs, such as ldaps://ldap.example, are tried in turn until one answers.
 	URLs []string
-	// StartTLS turns to TLS on a connection to an ldap:// URL. Without either, passwords travel in the clear.
+	// StartTLS switches a connection to an ldap:// URL to TLS. Without it, such a URL sends passwords in clear.
 	StartTLS bool
 	// TLS trusts the system's authorities by default.
 	TLS *tls.Config
@@ -29,7 +29,7 @@ type Config struct {
 	// an account that looks for the user, under BaseDN with the template Filter.
 	BindDN, BindPassword string
 	BaseDN, Filter       string
-	// Scope is how far below BaseDN that search goes.
+	// Scope is how far below BaseDN that search goes. The default is Subtree.
 	Scope Scope
 	// Groups says how a user's groups are found.
 	Groups Groups
@@ -55,6 +55,7 @@ const (
 
 // Groups says where a user's groups are found.
 type Groups struct {
+	// Kind says how the directory records members. The default is Posix.
 	Kind Kind
 	// BaseDN is where they are looked for. The default is the Config's BaseDN; for Posix, its unit "Groups".
 	BaseDN string

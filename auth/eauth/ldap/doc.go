@@ -5,5 +5,5 @@
 // without Salt's files puts the result of [New] among its master's back ends.
 //
 // A user's name is escaped wherever it goes into a filter or a distinguished name (DN), and an empty password never
-// reaches the directory. One that does not answer is an outage, not a wrong password. Referrals are not followed.
+// reaches the directory. A directory that does not answer is an outage, not a wrong password. Referrals are not followed.
 package ldap

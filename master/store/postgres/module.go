@@ -31,7 +31,7 @@ type Config struct {
 	Events bool
 	// OnlyEvents, unless it is empty, has globs for the tags to write, and SkipEvents for those to leave out.
 	OnlyEvents, SkipEvents []string
-	// Archive moves old rows to other tables. See [Store].
+	// Archive moves expired rows to other tables, as [Store].Archive does. By default they are deleted.
 	Archive bool
 	// Retry paces the writes of events while the database is away.
 	Retry retry.Policy

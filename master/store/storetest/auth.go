@@ -68,7 +68,7 @@ func keysByState(t *testing.T, s auth.KeyStore) {
 	got(s.Get(ctx, auth.Denied, "b"))(t)
 }
 
-// Generations tests a store of key generations. It leaves out NextSerial, which a cluster takes from elsewhere.
+// Generations tests a store of key generations. It does not test NextSerial.
 func (suite Suite) Generations(t *testing.T, open func(*testing.T) auth.GenerationStore) {
 	t.Helper()
 	numbered := func(n uint64) auth.Generation {
