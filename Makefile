@@ -8,7 +8,7 @@ FUZZTIME := 5m
 ROOMY := GOGC=400
 PORTABLE := $(addprefix ./examples/,master minion client key run events api syndic swarm) ./salttest
 
-.PHONY: test checks lab lint cross unit interop fuzz soak bench build
+.PHONY: test checks lab lint cross unit interop fuzz soak bench bench-wide build
 
 # Everything that CI runs. The tests against real Salt wait a lot, so the compiling goes on beside them.
 test:
@@ -55,9 +55,13 @@ fuzz:
 soak: lab
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 
-# Measures us beside Salt, and redraws the chart. It takes half an hour or more.
-bench:
+# Measures the work that has a goal beside Salt, three times, and redraws the chart. It takes about an hour.
+bench: lab
 	go run ./internal/lab/bench -chart docs/performance.svg
+
+# Measures all other work, once. It takes about half an hour.
+bench-wide: lab
+	go run ./internal/lab/bench -wide -rounds 1
 
 # Static starter binaries in bin/.
 build:

@@ -12,7 +12,7 @@ import (
 
 // unsafe reports what a terminal would act on, or what reorders a line.
 func unsafe(r rune) bool {
-	return unicode.IsControl(r) && r != '\t' || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+	return unicode.IsControl(r) && r != '\t' || r >= utf8.RuneSelf && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
 // Escape returns text as one line that is safe for a terminal.

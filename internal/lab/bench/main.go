@@ -3,7 +3,7 @@
 // Bench measures Salt's master, minion, command and API beside ours, one after
 // another under the same load, and checks every answer. It prints Markdown tables.
 //
-//	go run ./internal/lab/bench [-only regexp] [-chart file.svg]
+//	go run ./internal/lab/bench [-wide] [-only regexp] [-chart file.svg]
 package main
 
 import (
@@ -40,10 +40,34 @@ type suite struct {
 	run  func(*lab)
 	// only limits the subjects.
 	only []string
+	// wide marks one that has no goal of its own.
+	wide bool
+}
+
+// measure gives each subject its turns. A release of Salt that another has beaten in every row gets no more of them.
+func (s suite) measure(results *table, rounds int) (failures []error) {
+	first := len(results.rows)
+	for round := range rounds {
+		for _, subject := range results.subjects {
+			if s.only != nil && !slices.Contains(s.only, subject) || round > 0 && results.beaten(subject, first) {
+				continue
+			}
+			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
+			start := time.Now()
+			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results)) }); err != nil {
+				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, subject, err))
+				fmt.Fprintln(os.Stderr, "  failed:", err)
+			}
+			fmt.Fprintf(os.Stderr, "  (%v)\n", time.Since(start).Round(time.Second))
+			debug.FreeOSMemory()
+		}
+	}
+	return failures
 }
 
 func main() {
 	only := flag.String("only", "", "run the suites whose name matches this `regexp`")
+	wide := flag.Bool("wide", false, "run the suites that have no goals, in place of those that have")
 	subjects := flag.String("subjects", strings.Join([]string{saltlab.V3006, saltlab.V3008, ours}, ","), "what to measure")
 	rounds := flag.Int("rounds", 3, "how often each subject has its turn; the median counts")
 	chart := flag.String("chart", "", "draw the ratios into this SVG `file`")
@@ -63,18 +87,8 @@ func main() {
 	results := &table{subjects: strings.Split(*subjects, ",")}
 	var failures []error
 	for _, s := range suites() {
-		for _, subject := range slices.Repeat(results.subjects, *rounds) {
-			if !wanted.MatchString(s.name) || s.only != nil && !slices.Contains(s.only, subject) {
-				continue
-			}
-			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
-			start := time.Now()
-			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results)) }); err != nil {
-				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, subject, err))
-				fmt.Fprintln(os.Stderr, "  failed:", err)
-			}
-			fmt.Fprintf(os.Stderr, "  (%v)\n", time.Since(start).Round(time.Second))
-			debug.FreeOSMemory()
+		if *only == "" && s.wide == *wide || *only != "" && wanted.MatchString(s.name) {
+			failures = append(failures, s.measure(results, *rounds)...)
 		}
 	}
 	fmt.Printf("%d cores, %s\n\n%s", runtime.NumCPU(), runtime.Version(), results.markdown())

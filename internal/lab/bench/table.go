@@ -72,6 +72,17 @@ func (t *table) add(w work, subject string, value float64) {
 	slices.Sort(t.rows[i].samples[subject])
 }
 
+// beaten reports whether another release of Salt is better than the subject in each row from the first on.
+func (t *table) beaten(subject string, first int) bool {
+	return subject != ours && !slices.ContainsFunc(t.rows[first:], func(r *row) bool {
+		own, measured := r.median(subject)
+		return measured && !slices.ContainsFunc(t.subjects, func(other string) bool {
+			value, measured := r.median(other)
+			return measured && other != ours && value != own && value > own == (r.unit == rate)
+		})
+	})
+}
+
 // ratio says how many times better we are than the better Salt release, or is zero.
 func (r *row) ratio() (ratio float64) {
 	for subject := range r.samples {

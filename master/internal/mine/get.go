@@ -216,7 +216,11 @@ func (a *answer) view(names []string, byName bool, verdicts []byte) payload.Raw 
 	encode := func() payload.Raw {
 		var all payload.Builder
 		for i, name := range names {
-			var values payload.Builder
+			size := 0
+			for _, e := range a.entries[i] {
+				size += len(e.minion) + len(e.value) + 3
+			}
+			values := new(payload.Builder).Grow(size)
 			for _, e := range a.entries[i] {
 				if e.guard < 0 || verdicts[e.guard] == 1 {
 					values.Raw(e.minion, e.value)
