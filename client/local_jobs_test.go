@@ -16,7 +16,7 @@ import (
 
 func TestALocalClientAttachesToAJobThatIsNotOnDisk(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs = store.NewMemoryJobs(0) })
+		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs, cfg.Events.MaxEventSize = store.NewMemoryJobs(0), 1<<20 })
 		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cfg.JobsElsewhere = true }), client.Config{}))
 		finished := func(value any) string {
 			jid := ct.Must(c.Publish(t.Context(), ct.Request("web1,web2", "test.echo", value))).JID
@@ -31,10 +31,16 @@ func TestALocalClientAttachesToAJobThatIsNotOnDisk(t *testing.T) {
 		_, err := c.Attach(t.Context(), "20270102030405060708")
 		ct.Is(t, "an unknown jid", err, job.ErrNotFound)
 
-		_, err = c.Attach(t.Context(), finished(strings.Repeat("x", 1<<20)))
-		ct.Is(t, "a job that is too large for the bus", err, client.ErrTrimmed)
-		// A value that the bus has changed is not passed off as the minion's.
-		ct.Expect(t, "web1=silent web2=silent")(c.Attach(t.Context(), finished(map[string]string{"password": "sesame"})))
+		// What the bus trims or hides comes whole, by way of the master's disk.
+		large := strings.Repeat("x", 1<<20)
+		if got := ct.Must(client.Collect[string](t.Context(), ct.Must(c.Attach(t.Context(), finished(large))))); got["web2"] != large {
+			t.Errorf("got %d bytes", len(got["web2"]))
+		}
+		jid = finished(map[string]string{"password": "sesame"})
+		ct.Expect(t, `web1={"password":"sesame"} web2={"password":"sesame"}`)(c.Attach(t.Context(), jid))
+		if r := ct.Must(c.Runner(t.Context(), job.Command{Fun: "jobs.lookup_jid", Args: []any{jid}})); r.Value.Get("web1").String() != `{"password":"sesame"}` {
+			t.Errorf("the runner gives %s", r.Value)
+		}
 	})
 }
 

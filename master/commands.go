@@ -1,6 +1,8 @@
 package master
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +16,7 @@ import (
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master/internal/function"
+	"github.com/saltwire/saltwire/master/store"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -106,12 +109,20 @@ func (s *commands) execute(ctx context.Context, c Command) message.Outcome {
 	}
 	step.Stage, step.Value, step.Success = event.StageReturn, value, err == nil
 	last := event.Build(step)
+	shown := event.Redact(last)
 	if !c.Wheel && (!c.FromMinion || !s.master.cfg.Stores.NoPeerRuns) {
-		if err := s.recordRunner(context.WithoutCancel(ctx), c, last.Data); err != nil {
+		ctx := context.WithoutCancel(ctx)
+		err := s.recordRunner(ctx, s.master.jobs, c, last.Data)
+		// The bus adds a few fields before it measures an event.
+		fits := len(last.Data)+1024 < cmp.Or(min(s.master.cfg.Events.MaxEventSize, event.MaxSize), event.MaxSize)
+		if s.master.local != nil && (!fits || !bytes.Equal(shown.Data, last.Data)) {
+			err = errors.Join(err, s.recordRunner(ctx, s.master.local, c, last.Data))
+		}
+		if err != nil {
 			s.master.log.ErrorContext(ctx, "cannot store a runner's result", "jid", c.JID, "error", err)
 		}
 	}
-	s.master.fire(ctx, event.Redact(last))
+	s.master.fire(ctx, shown)
 	outcome := message.Outcome{JID: c.JID, User: c.Caller.Name, Tag: path.Dir(last.Tag), Value: value, Success: err == nil}
 	outcome.Fun, _ = last.Data.Get("fun").Text()
 	return outcome
@@ -139,15 +150,15 @@ func (s *commands) invoke(ctx context.Context, c Command) (payload.Raw, error) {
 }
 
 // recordRunner stores an outcome as Salt does: as the master's return, whose value is the whole event.
-func (s *commands) recordRunner(ctx context.Context, c Command, outcome payload.Raw) error {
+func (s *commands) recordRunner(ctx context.Context, jobs store.Jobs, c Command, outcome payload.Raw) error {
 	j := job.Job{JID: c.JID, Target: target.Glob(s.master.cfg.ID), Calls: []job.Call{{Fun: "runner." + c.Call.Fun, Args: c.Call.Args}}, User: c.Caller.Name}
 	j.Raw = j.Load()
-	if _, err := s.master.jobs.Save(ctx, j, nil); err != nil {
+	if _, err := jobs.Save(ctx, j, nil); err != nil {
 		return err
 	}
 	r, err := job.ParseReturn(new(payload.Builder).Text("jid", c.JID).Text("id", s.master.cfg.ID).Bool("runner", true).Raw("return", outcome).Build())
 	if err == nil {
-		_, err = s.master.jobs.SaveReturn(ctx, r)
+		_, err = jobs.SaveReturn(ctx, r)
 	}
 	return err
 }

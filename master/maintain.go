@@ -34,6 +34,9 @@ func (m *Master) expire(ctx context.Context) {
 		if keep > 0 {
 			err = errors.Join(err, m.jobs.Expire(ctx, time.Now().Add(-keep)))
 		}
+		if keep > 0 && m.local != nil {
+			err = errors.Join(err, m.local.Expire(ctx, time.Now().Add(-keep)))
+		}
 		if err != nil && ctx.Err() == nil {
 			m.log.ErrorContext(ctx, "cannot remove old jobs and tokens", "error", err)
 		}

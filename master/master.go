@@ -26,6 +26,7 @@ import (
 	"github.com/saltwire/saltwire/master/internal/forward"
 	"github.com/saltwire/saltwire/master/internal/jobcache"
 	"github.com/saltwire/saltwire/master/internal/presence"
+	"github.com/saltwire/saltwire/master/store"
 )
 
 // ErrClosed reports the use of a master that has ended.
@@ -46,8 +47,10 @@ type Master struct {
 	peers     Peers
 	sockets   sockets
 	jobs      *jobcache.Cache
-	fleet     *fleet.Source
-	presence  *presence.Tracker
+	// local is the job cache on disk, if the store is elsewhere. Clients on this host read there what the bus cannot carry.
+	local    store.Jobs
+	fleet    *fleet.Source
+	presence *presence.Tracker
 
 	commands   *commands
 	publishing gate.Gate

@@ -31,6 +31,14 @@ func (m *Master) openStores() error {
 		}
 		s.Keys, m.closers = keys, append(m.closers, keys)
 	}
+	g := guard.Guards{Host: m.host, Limit: cfg.Timeouts.Call}
+	if _, onDisk := s.Jobs.(*store.DiskJobs); s.Jobs != nil && !onDisk && cfg.CacheDir != "" && cfg.Peers == nil && !s.NoReturns {
+		local, err := store.NewDiskJobs(cfg.CacheDir, s.HashType)
+		if err != nil {
+			return err
+		}
+		m.local = g.Jobs(local)
+	}
 	if cfg.CacheDir != "" {
 		if err := cfg.openCache(); err != nil {
 			return err
@@ -58,7 +66,6 @@ func (m *Master) openStores() error {
 		m.endTime = timed.EndTime
 	}
 	m.intake = min(4*guard.ReturnsAtOnce(s.Jobs), 256)
-	g := guard.Guards{Host: m.host, Limit: cfg.Timeouts.Call}
 	s.Keys, s.Generations, s.Jobs, s.Minions = g.Keys(s.Keys), g.Generations(s.Generations), g.Jobs(s.Jobs), g.Minions(s.Minions)
 	cfg.Operators.Tokens = g.Tokens(cfg.Operators.Tokens)
 	m.jobs, m.fleet = jobcache.New(s.Jobs, s.NoReturns), &fleet.Source{Keys: s.Keys, Log: m.log}

@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
@@ -27,7 +28,10 @@ func (l *lab) awaitPing(c *client.Client, id string) {
 		if err != nil {
 			return false
 		}
-		values, _ := client.Collect[bool](l.ctx, run)
+		// The fleet says of every job that it still runs, so one that a syndic has missed would be awaited for ever.
+		ctx, cancel := context.WithTimeout(l.ctx, 10*time.Second)
+		defer cancel()
+		values, _ := client.Collect[bool](ctx, run)
 		return values[id]
 	})
 }
