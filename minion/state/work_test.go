@@ -97,6 +97,15 @@ func TestStatesOfTheHostNeedHostAccess(t *testing.T) {
 	}
 }
 
+func TestAGrainThatOnlySaltHasGoesToSalt(t *testing.T) {
+	for use, toSalt := range map[string]bool{"grains.pythonversion": true, "grains['pythonversion']": true, `grains.get("pythonversion", 2)`: true, "grains.get('role', 2)": false} {
+		r := newRig(t, files{"a.sls": "a: {test.nop: [x: {{ " + use + " }}]}"}, func(cfg *minion.Config) { withSalt(cfg); cfg.GrainSources.NoCore = false })
+		if value, code := r.apply("a", nil); code != 0 || strings.Contains(value.String(), "Salt has run") != toSalt {
+			t.Errorf("%s gives %s", use, value)
+		}
+	}
+}
+
 func TestADisabledModuleHasNoStates(t *testing.T) {
 	r := newRig(t, files{"a.sls": first}, func(cfg *minion.Config) { cfg.Disabled = []string{"file"} })
 	if value, code := r.apply("a", nil); code != 1 || r.names() != nil {

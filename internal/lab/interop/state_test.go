@@ -5,6 +5,7 @@ package interop
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -100,7 +101,9 @@ func (w twins) tidied(id string, value payload.Raw) any {
 // same makes one call on both twins, and wants the same return.
 func (w twins) same(t *testing.T, fun string, kwargs keywords, args ...any) payload.Raw {
 	t.Helper()
-	theirs, ours := w.both(t, job.Request{Fun: fun, Args: args, Kwargs: kwargs})
+	all := keywords{"concurrent": fun != "state.running"} // Salt's last job may linger after its return
+	maps.Copy(all, kwargs)
+	theirs, ours := w.both(t, job.Request{Fun: fun, Args: args, Kwargs: all})
 	want, got := w.tidied("real", theirs.Value), w.tidied("ours", ours.Value)
 	wantAll, _ := want.(map[string]any)
 	gotAll, _ := got.(map[string]any)
@@ -144,14 +147,14 @@ func (w twins) compareStateEvents(t *testing.T) {
 	}
 	defer events.Close()
 	w.same(t, "state.apply", keywords{"state_events": true}, "events")
-	seen, ctx := map[string][]any{}, withPatience(t)
+	seen, ctx := map[string]map[string]any{"real": {}, "ours": {}}, withPatience(t)
 	for len(seen["real"]) < 4 || len(seen["ours"]) < 4 {
 		e, err := events.Next(ctx)
 		if err != nil {
 			t.Fatal(seen, err)
 		}
 		if id, _ := e.Data.Get("id").Text(); strings.Contains(e.Tag, "/prog/") || strings.HasPrefix(e.Tag, "salt/state_result/") {
-			seen[id] = append(seen[id], w.tidied(id, payload.List(payload.Text(e.Tag), e.Data.Get("data"), e.Data.Get("jid"))))
+			seen[id][w.own(id, e.Tag)] = w.tidied(id, payload.List(e.Data.Get("data"), e.Data.Get("jid")))
 		}
 	}
 	if diff := cmp.Diff(seen["real"], seen["ours"]); diff != "" {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -88,10 +89,19 @@ func (s *Session) Open(_ context.Context, env, name string) (*sls.File, error) {
 	return s.Text(name, content)
 }
 
+// grainUse finds grains.name, grains['name'] and grains.get('name').
+var grainUse = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`grains(?:\.get\(\s*['"]|\[\s*['"]|\.)(\w+)`) })
+
 // Text returns the file with some content, which is read as Python reads a text.
 func (s *Session) Text(name string, content []byte) (*sls.File, error) {
 	if !utf8.Valid(content) {
 		return nil, py.Decline("a template that is not UTF-8 text, as %s,", name)
+	}
+	// The variable cannot tell a grain that Salt would have from one that nobody has, so the text is asked.
+	for _, use := range grainUse().FindAllSubmatch(content, -1) {
+		if err := s.parts.Grains.Check(string(use[1])); err != nil {
+			return nil, py.Decline("the grain %s in %s, which this minion lacks,", use[1], name)
+		}
 	}
 	return s.File(name, strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(content))), nil
 }
