@@ -58,7 +58,7 @@ func (s stage) fire(t *testing.T, tag, data string) {
 
 func TestStarters(t *testing.T) {
 	s := stage{bin: t.TempDir(), lab: saltlab.NewMaster(t, saltlab.Latest, saltlab.Options{
-		"external_auth": ct.ExternalAuth(), "sharedsecret": ct.Password, "netapi_enable_clients": saltapi.Clients(),
+		"external_auth": ct.ExternalAuth(), "sharedsecret": ct.Password, "netapi_enable_clients": saltapi.Clients(), "log_level": "info",
 	})}
 	names, build := []string{"client", "events", "api", "exporter", "quickstart"}, []string{"build", "-ldflags=-s -w", "-o", s.bin}
 	for _, name := range names {
