@@ -10,7 +10,6 @@ import (
 	"context"
 	"runtime"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"github.com/saltwire/saltwire/daemon"
@@ -39,12 +38,11 @@ func run(ctx context.Context, p *daemon.Process) error {
 	cfg.HostAccess = true
 	idle := time.AfterFunc(time.Second, debug.FreeOSMemory)
 	cfg.Hooks.OnReturn = func(context.Context, job.Return, error) { idle.Reset(200 * time.Millisecond) }
-	started := sync.OnceFunc(pageOut)
-	cfg.Hooks.OnConnect = func(context.Context, string) { started() }
 	m, err := minion.New(cfg)
 	if err != nil {
 		return err
 	}
+	p.Logger.Info("the minion's key", "fingerprint", m.PublicKey().Fingerprint(0))
 	service := daemon.Service{Stats: func() any { return m.Stats() }}
 	if !masterless.Is(m) {
 		service.Ready = daemon.Connected(func() int { return m.Stats().Connected })

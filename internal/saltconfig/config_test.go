@@ -204,11 +204,19 @@ func TestEachOwnOptionInTheManualIsTaken(t *testing.T) {
 	for row := range strings.Lines(table) {
 		named = append(named, regexp.MustCompile(`\w+`).FindAllString(strings.Split(row, "|")[1], -1)...)
 	}
-	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "master"), []byte("saltwire: {"+strings.Join(named, ": null, ")+": null}"), 0o600); err != nil {
-		t.Fatal(err)
+	if len(named) < 10 {
+		t.Fatalf("the table has only %q", named)
 	}
-	if _, err := saltconfig.Load(dir, saltconfig.Master); err != nil || len(named) < 10 {
-		t.Errorf("%q: %v", named, err)
+	for _, name := range named {
+		dir, role, file := t.TempDir(), saltconfig.Master, "master"
+		if name == "salt_call" {
+			role, file = saltconfig.Minion, "minion"
+		}
+		if err := os.WriteFile(filepath.Join(dir, file), []byte("saltwire: {"+name+": null}"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if _, err := saltconfig.Load(dir, role); err != nil {
+			t.Error(err)
+		}
 	}
 }
