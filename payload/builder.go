@@ -2,7 +2,11 @@ package payload
 
 import "slices"
 
-const widestMapHeader = 5
+const (
+	widestMapHeader = 5
+	// maxDoubled is the size from which spare room costs more than copying does.
+	maxDoubled = 8 << 20
+)
 
 // A Builder writes a map entry by entry, in order. The zero value is an empty map.
 type Builder struct {
@@ -59,6 +63,10 @@ func (b *Builder) Bool(key string, value bool) *Builder {
 
 // Raw adds an encoded value. An absent one is written as nil.
 func (b *Builder) Raw(key string, value Raw) *Builder {
+	// Append grows a large buffer by a quarter at a time, which for a map of a fleet's results copies it five times over.
+	if need := len(key) + len(value) + 6; need > cap(b.buf)-len(b.buf) && b.entries > 16 && len(b.buf) < maxDoubled {
+		b.Grow(need + len(b.buf))
+	}
 	b.buf = appendRaw(AppendString(b.entry(), key), value)
 	return b
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"weak"
 
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/recent"
@@ -43,30 +44,33 @@ type causes struct {
 
 	mu    sync.Mutex
 	byJID recent.Map[string, []string]
-	// pending has the events that reactions have fired, by their content, until they come round with a stamp. Then stamped has them.
+	// pending has the events that reactions have fired, by their content, until they come round with a stamp. Then
+	// arrived has them by their memory, since two of them can be alike in all else.
 	pending recent.Map[digest, [][]string]
-	stamped recent.Map[digest, []string]
+	arrived recent.Map[weak.Pointer[byte], []string]
 	fired   atomic.Bool
 }
 
 type digest [sha256.Size]byte
 
-func digestOf(e event.Event, without ...string) digest {
-	return sha256.Sum256(append([]byte(e.Tag), new(payload.Builder).Copy(e.Data, without...).Build()...))
+func digestOf(e event.Event) digest {
+	return sha256.Sum256(append([]byte(e.Tag), new(payload.Builder).Copy(e.Data, "_stamp").Build()...))
 }
 
-// arrive is called once for each event, before [causes.of].
-func (c *causes) arrive(e event.Event) {
+// arrive is called once for each event. It returns the one to pass to [causes.of].
+func (c *causes) arrive(e event.Event) event.Event {
 	if !c.fired.Load() || e.FromMinion() {
-		return
+		return e
 	}
-	key := digestOf(e, "_stamp")
+	key := digestOf(e)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if chains, _ := c.pending.Get(key); len(chains) > 0 {
 		c.pending.Put(key, chains[1:])
-		c.stamped.Put(digestOf(e), chains[0])
+		e.Data = slices.Clone(e.Data)
+		c.arrived.Put(weak.Make(&e.Data[0]), chains[0])
 	}
+	return e
 }
 
 // jidOf returns the job or runner that an event belongs to, or in which a minion has sent it.
@@ -80,13 +84,13 @@ func jidOf(e event.Event) string {
 
 // of returns the reactions that have led to an event.
 func (c *causes) of(ctx context.Context, e event.Event) ([]string, error) {
-	var key digest
+	var key weak.Pointer[byte]
 	if c.fired.Load() && !e.FromMinion() {
-		key = digestOf(e)
+		key = weak.Make(&e.Data[0])
 	}
 	jid := jidOf(e)
 	c.mu.Lock()
-	chain, known := c.stamped.Get(key)
+	chain, known := c.arrived.Get(key)
 	if !known {
 		chain, known = c.byJID.Get(jid)
 	}
@@ -114,7 +118,7 @@ func (c *causes) note(jid string, chain []string) {
 }
 
 func (c *causes) middleware(watched func(tag string) bool) master.Middleware {
-	c.byJID.Size, c.pending.Size, c.stamped.Size = remembered, remembered, remembered
+	c.byJID.Size, c.pending.Size, c.arrived.Size = remembered, remembered, remembered
 	return master.Middleware{
 		Publish: func(ctx context.Context, p master.Publish, next func(context.Context, master.Publish) (job.Receipt, error)) (job.Receipt, error) {
 			if chain := chainIn(ctx); chain != nil {
@@ -131,7 +135,7 @@ func (c *causes) middleware(watched func(tag string) bool) master.Middleware {
 		},
 		Fire: func(ctx context.Context, e event.Event, next func(context.Context, event.Event) error) error {
 			if chain := chainIn(ctx); chain != nil && watched(e.Tag) {
-				key := digestOf(e, "_stamp")
+				key := digestOf(e)
 				c.fired.Store(true)
 				c.mu.Lock()
 				chains, _ := c.pending.Get(key)

@@ -47,7 +47,7 @@ func (r *Reactor) Run(ctx context.Context, _ *master.Master) error {
 		if r.noteGap(ctx, "the reactor", err); err != nil || !r.reactsTo(e.Tag) {
 			continue
 		}
-		r.causes.arrive(e)
+		e = r.causes.arrive(e)
 		// The files of all rules that match are taken together, as in Salt. So the first of those rules has the queue.
 		if first, _ := r.filesFor(e.Tag); first != "" && !fromReaction(e) {
 			enqueue("the reactions to "+first, e, r.react)

@@ -31,6 +31,7 @@ func measureCluster(l *lab, n int) {
 	}
 	measure := func(what string, ops int, round func()) {
 		round()
+		round() // this one waits, once, for a minion that has not signed in
 		mastersBefore, serversBefore, done := total(masters), total(servers), 0
 		for start := time.Now(); time.Since(start) < 4*time.Second; done += ops {
 			round()

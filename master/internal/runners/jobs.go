@@ -179,7 +179,7 @@ func (m runners) listJob(ctx context.Context, a jidArgs) (payload.Raw, error) {
 	}
 	var results payload.Builder
 	err = errors.Join(err, each(ctx, record, func(r job.Return) int {
-		result := new(payload.Builder).Raw("return", r.Value).Int("retcode", int64(r.Retcode)).Bool("success", r.Success)
+		result := new(payload.Builder).Grow(len(r.Value)+60).Raw("return", r.Value).Int("retcode", int64(r.Retcode)).Bool("success", r.Success)
 		if r.Out != "" {
 			result.Text("out", r.Out)
 		}
