@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -192,6 +193,26 @@ func TestKeyChurnDoesNotWaitForAbsentMinions(t *testing.T) {
 					t.Fatalf("a publish of round %d took %v", i, time.Since(began))
 				}
 			}
+		}
+	})
+}
+
+// After a restart the return would be a repeat, of which nobody is told.
+func TestAReturnThatIsBeingStoredAtAStopIsStillToldOf(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var told atomic.Int64
+		jobs := newShakyJobs()
+		jobs.after.set(func(context.Context) error { time.Sleep(100 * time.Millisecond); return nil })
+		r := startOn(t, zeromq.Protocol(), master.Config{Stores: master.Stores{Jobs: jobs}, Hooks: master.Hooks{OnReturn: func(context.Context, job.Return) { told.Add(1) }}})
+		c := r.minion("web")
+		var sender sync.WaitGroup
+		defer sender.Wait()
+		sender.Go(func() {
+			_, _ = r.try(c, "_return", js(`{"jid": "20270102030405060708", "fun": "test.ping", "return": true}`))
+		})
+		time.Sleep(50 * time.Millisecond)
+		if check(t, r.Close()); jobs.after.calls.Load() != 1 || told.Load() != 1 {
+			t.Errorf("it was stored %d times, and told of %d times", jobs.after.calls.Load(), told.Load())
 		}
 	})
 }

@@ -63,6 +63,7 @@ type Master struct {
 	closers []io.Closer
 	// The first call of Close does the work, and closed tells the others of its outcome.
 	closing  atomic.Bool
+	taking   atomic.Int64 // returns that are in hand
 	closed   chan struct{}
 	closeErr error
 
@@ -139,7 +140,7 @@ func (m *Master) Run(ctx context.Context) error {
 	if m.mu.Unlock(); !usable {
 		return ErrClosed
 	}
-	defer context.AfterFunc(ctx, func() { m.end(ErrClosed) })()
+	defer context.AfterFunc(ctx, func() { _ = m.Close() })() // whose error comes again below
 	failed := make(chan error, 1)
 	go func() {
 		defer close(m.served)
@@ -197,8 +198,8 @@ func (m *Master) serve(fail func(error)) {
 	}
 }
 
-// Close ends the master. It waits for [Master.Run] and for your code, whose contexts
-// it ends, for [Timeouts].Close at most. What has not returned by then is logged and left behind.
+// Close ends the master. It first lets the returns that it has in hand be stored and told of. Then it waits for [Master.Run] and for your code,
+// whose contexts it ends, for [Timeouts].Close at most. What has not returned by then is logged and left behind.
 func (m *Master) Close() error {
 	if !m.closing.Swap(true) {
 		m.closeErr = m.shutDown()
@@ -209,12 +210,17 @@ func (m *Master) Close() error {
 }
 
 func (m *Master) shutDown() error {
+	patience := cmp.Or(m.cfg.Timeouts.Close, time.Second)
+	grace, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	// A return that has been stored gets its event and its hook now or never: the next master takes it for a repeat.
+	for began := time.Now(); m.taking.Load() > 0 && time.Since(began) < patience/5; {
+		time.Sleep(time.Millisecond)
+	}
 	m.mu.Lock()
 	m.end(ErrClosed)
 	started := m.started
 	m.mu.Unlock()
-	grace, cancel := context.WithTimeout(context.Background(), cmp.Or(m.cfg.Timeouts.Close, time.Second))
-	defer cancel()
 	if started {
 		select {
 		case <-m.served:

@@ -14,6 +14,7 @@ import (
 	"github.com/saltwire/saltwire/master/internal/jobcache"
 	"github.com/saltwire/saltwire/master/internal/presence"
 	"github.com/saltwire/saltwire/payload"
+	"github.com/saltwire/saltwire/retry"
 )
 
 // Lookup returns a job with the returns that have come so far, or [job.ErrNotFound].
@@ -43,6 +44,11 @@ func (m *Master) takeReturn(sender context.Context, r job.Return) error {
 	} else if r.Raw.Get("resource_id") != nil { // it would pass for its host's
 		m.log.WarnContext(sender, "return dropped: resources are not served", "minion", r.Minion, "jid", r.JID)
 		return nil
+	}
+	m.taking.Add(1)
+	defer m.taking.Add(-1)
+	if m.closing.Load() {
+		return retry.Mark(ErrClosed, retry.Transient) // so that its minion sends it again
 	}
 	type next = func(context.Context, job.Return) (struct{}, error)
 	wraps := layers(m.cfg.Middleware, func(w Middleware) (func(context.Context, job.Return, next) (struct{}, error), bool) {

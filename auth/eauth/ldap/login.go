@@ -54,7 +54,13 @@ func (d *directory) ask(ctx context.Context, server *url.URL, user, password str
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	settings, stream := cmp.Or(d.TLS, new(tls.Config)).Clone(), socket
 	if settings.ServerName = cmp.Or(settings.ServerName, server.Hostname()); secure {
-		stream = tls.Client(socket, settings)
+		// Left to the library, a failed handshake would be reported by its reader or its writer, and only one names the cause.
+		secured := tls.Client(socket, settings)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			_ = socket.Close()
+			return nil, err
+		}
+		stream = secured
 	}
 	conn := ldap.NewConn(stream, secure)
 	conn.Start()
