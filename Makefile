@@ -43,6 +43,7 @@ unit:
 interop:
 	go test -race -vet=off -tags salt -timeout 40m -parallel 5 ./internal/lab/interop
 	go test -race -vet=off -tags salt -run 'OfSalt|AsSalt' ./minion/... ./client/cli
+	go test -race -vet=off -tags salt -run Soak ./internal/lab/faults
 
 # Each fuzz target in turn. Left alone, Go would spend most of the time on shrinking inputs that did not fail.
 fuzz:

@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/internal/gate"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/internal/private"
+	"github.com/saltwire/saltwire/internal/reply"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
 )
@@ -38,8 +39,8 @@ type ServerConfig struct {
 	// wrong, which is otherwise only logged (Salt's require_minion_sign_messages and drop_messages_signature_fail).
 	RequireSignatures, DropBadSignatures bool
 
-	// Intake is how many sealed requests are opened, and returns handled, before further ones
-	// wait a moment unopened, which costs far less memory. The default is 256.
+	// Intake is how many small returns are handled at once while the others wait, which
+	// saves memory in a burst. They stop waiting if their handler is slow. The default is 256.
 	Intake int
 	// OnRequest, if set, is told the id of each request that has proved it.
 	OnRequest func(minion string)
@@ -57,6 +58,7 @@ type ServerStats struct {
 
 // Server is the master's end of the request channel. It is safe for concurrent use.
 type Server struct {
+	handlerDoor
 	cfg     ServerConfig
 	log     *slog.Logger
 	replays replays
@@ -66,6 +68,9 @@ type Server struct {
 
 	signIns, requests, refused, unanswered atomic.Uint64
 }
+
+// handlerDoor has the [Server.Handler] for a role that gives it straight to the transport. It may return a [reply.Later].
+type handlerDoor = private.Door[func(publishPort int) transport.Handler]
 
 // NewServer checks the configuration.
 func NewServer(cfg ServerConfig) (*Server, error) {
@@ -79,7 +84,8 @@ func NewServer(cfg ServerConfig) (*Server, error) {
 	}
 	cfg.Sealed, cfg.Clear = maps.Clone(cfg.Sealed), maps.Clone(cfg.Clear)
 	s := &Server{cfg: cfg, log: logs.Limited(cfg.Logger)}
-	s.intake.places, s.shares = make(gate.Gate, cmp.Or(max(cfg.Intake, 0), 256)), map[string]*share{}
+	s.handlerDoor = private.Hide(s.handler)
+	s.intake.free, s.shares = cmp.Or(max(cfg.Intake, 0), 256), map[string]*share{}
 	for cmd := range cfg.Sealed {
 		s.shares[commandOf(cmd).kind] = &share{bytes: semaphore.NewWeighted(shareBytes)}
 	}
@@ -95,22 +101,49 @@ func (s *Server) Stats() ServerStats {
 
 // Handler serves a request port whose minions are to subscribe at publishPort.
 func (s *Server) Handler(publishPort int) transport.Handler {
+	handle := s.handler(publishPort)
 	return func(ctx context.Context, peer *transport.Peer, msg []byte) ([]byte, error) {
-		reply, err := s.serve(ctx, peer, msg, publishPort)
-		switch {
-		case err == nil:
-		case reply != nil:
-			s.refused.Add(1)
-			s.log.Log(ctx, refusalLevel(err), "request refused", "peer", peer.Addr(), "error", err)
-		default:
-			s.unanswered.Add(1)
-			if !errors.Is(err, context.Canceled) {
-				s.log.ErrorContext(ctx, "request left unanswered", "peer", peer.Addr(), "error", err)
-			}
-			return nil, err
+		answer, err := handle(ctx, peer, msg)
+		if later := reply.LaterOf(err); later != nil {
+			ready := make(chan struct{})
+			later.Wait(func() { close(ready) })
+			<-ready
+			return later.Finish()
 		}
-		return reply, nil
+		return answer, err
 	}
+}
+
+func (s *Server) handler(publishPort int) transport.Handler {
+	return func(ctx context.Context, peer *transport.Peer, msg []byte) ([]byte, error) {
+		answer, err := s.serve(ctx, peer, msg, publishPort)
+		if later := reply.LaterOf(err); later != nil {
+			finish := later.Finish
+			later.Finish = func() ([]byte, error) {
+				answer, err := finish()
+				return s.account(ctx, peer, answer, err)
+			}
+			return nil, later
+		}
+		return s.account(ctx, peer, answer, err)
+	}
+}
+
+// account counts and logs a refusal or a failure. Only a failure stays an error.
+func (s *Server) account(ctx context.Context, peer *transport.Peer, answer []byte, err error) ([]byte, error) {
+	switch {
+	case err == nil:
+	case answer != nil:
+		s.refused.Add(1)
+		s.log.Log(ctx, refusalLevel(err), "request refused", "peer", peer.Addr(), "error", err)
+	default:
+		s.unanswered.Add(1)
+		if !errors.Is(err, context.Canceled) {
+			s.log.ErrorContext(ctx, "request left unanswered", "peer", peer.Addr(), "error", err)
+		}
+		return nil, err
+	}
+	return answer, nil
 }
 
 // refusalLevel keeps what is routine out of the warnings.
@@ -137,7 +170,7 @@ func (s *Server) serve(ctx context.Context, peer *transport.Peer, msg []byte, pu
 		return refuse(fmt.Errorf("%w: %.80q speaks protocol %d, and minimum_auth_version is %d", auth.ErrVersion, e.id, e.version, lowest))
 	}
 	if e.sealed {
-		return s.serveSealed(ctx, peer, &e, publishPort, s.intake.enter())
+		return s.serveSealed(ctx, peer, &e, publishPort)
 	}
 	if e.load.Kind() != payload.KindMap {
 		return refuse(errEnvelope)

@@ -73,13 +73,7 @@ func (s *Server) prove(ctx context.Context, e *envelope) (p proven, err error) {
 	return p, nil
 }
 
-// serveSealed gives back the place in s.intake that its caller may have taken.
-func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envelope, publishPort int, placed bool) (payload.Raw, error) {
-	defer func() {
-		if placed {
-			s.intake.leave()
-		}
-	}()
+func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envelope, publishPort int) (payload.Raw, error) {
 	// A return that has arrived is stored even if its sender has gone.
 	p, err := s.prove(context.WithoutCancel(ctx), e)
 	if _, refused := errors.AsType[blamed](err); refused {
@@ -92,10 +86,6 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 		s.cfg.OnRequest(p.id)
 	}
 	route, known := s.cfg.Sealed[p.cmd]
-	if placed && !route.paced {
-		placed = false
-		s.intake.leave()
-	}
 	switch {
 	case p.cmd == checkCommand:
 		return s.answerCheck(ctx, p, publishPort)
@@ -111,6 +101,15 @@ func (s *Server) serveSealed(ctx context.Context, peer *transport.Peer, e *envel
 			return refuse(err)
 		}
 	}
+	if route.paced && len(p.rest) <= smallRequest { // a larger one waits for its kind's share
+		return s.intake.pace(func() ([]byte, error) { return s.answer(ctx, peer, e, p) })
+	}
+	return s.answer(ctx, peer, e, p)
+}
+
+// answer handles a request that has passed all checks, and seals the result.
+func (s *Server) answer(ctx context.Context, peer *transport.Peer, e *envelope, p proven) (payload.Raw, error) {
+	route := s.cfg.Sealed[p.cmd]
 	s.requests.Add(1)
 	ctx, sealed := reply.Begin(ctx)
 	defer sealed()

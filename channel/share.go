@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
-
-	"github.com/saltwire/saltwire/internal/gate"
 )
 
 const (
@@ -19,8 +16,6 @@ const (
 	// stalledAfter is how long a kind may finish no request before those that wait for it are
 	// shed. It outlasts the event bus's wait for a reader that has stopped.
 	stalledAfter = 6 * time.Second
-	// intakePatience is the longest that a request waits to be opened.
-	intakePatience = 250 * time.Millisecond
 )
 
 var errShed = errors.New("shed, as requests of its kind are stalled and would take the memory of others")
@@ -77,35 +72,4 @@ func (s *share) enter(size int) (leave func(error), err error) {
 		s.note(-1, err == nil)
 		s.bytes.Release(weight)
 	}, nil
-}
-
-// intake paces the opening of sealed requests, and the handling of returns, which a whole fleet
-// sends at once. A request that waits unopened costs far less memory. None waits for long, so a
-// slow job store holds up no other kind.
-type intake struct {
-	places gate.Gate
-	jammed atomic.Bool // a request has waited in vain, and no place has come free since
-}
-
-// enter reports whether it got a place.
-func (in *intake) enter() bool {
-	if in.places.TryEnter() {
-		return true
-	} else if in.jammed.Load() {
-		return false
-	}
-	timer := time.NewTimer(intakePatience)
-	defer timer.Stop()
-	select {
-	case in.places <- struct{}{}:
-		return true
-	case <-timer.C:
-		in.jammed.Store(true)
-		return false
-	}
-}
-
-func (in *intake) leave() {
-	in.jammed.Store(false)
-	in.places.Leave()
 }

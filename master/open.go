@@ -65,7 +65,9 @@ func (m *Master) openStores() error {
 	if timed, ok := s.Jobs.(interface{ EndTime(jid string) string }); ok && s.EndTimes {
 		m.endTime = timed.EndTime
 	}
-	m.intake = min(4*guard.ReturnsAtOnce(s.Jobs), 256)
+	if cfg.Hooks.OnReturn == nil && len(cfg.Middleware) == 0 && cfg.Peers == nil { // so a return waits for nothing but its store
+		m.intake = guard.ReturnsAtOnce(s.Jobs)
+	}
 	s.Keys, s.Generations, s.Jobs, s.Minions = g.Keys(s.Keys), g.Generations(s.Generations), g.Jobs(s.Jobs), g.Minions(s.Minions)
 	cfg.Operators.Tokens = g.Tokens(cfg.Operators.Tokens)
 	m.jobs, m.fleet = jobcache.New(s.Jobs, s.NoReturns), &fleet.Source{Keys: s.Keys, Log: m.log}

@@ -15,6 +15,7 @@ import (
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/transport"
 )
 
@@ -141,7 +142,7 @@ func (m *Master) serveSockets(start func(func(context.Context) error), requests 
 			if err != nil {
 				return fmt.Errorf("the publish address %q has no port to announce", p.PublishAddr)
 			}
-			server, err := transport.NewRequestServer(requests.Handler(port), m.sockets.serverConfig(p))
+			server, err := transport.NewRequestServer(private.Open(requests)(port), m.sockets.serverConfig(p))
 			if err != nil {
 				return err
 			}

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/saltwire/saltwire/internal/reply"
 )
 
 // A Handler answers one request. It owns msg, and may block. Its context ends
@@ -68,6 +70,7 @@ type request struct {
 	from      *responder
 	body, tag []byte
 	held      hold
+	later     *reply.Later // set once its handler has put it off
 }
 
 func (c *responder) receive(m Message, held hold) error {
@@ -79,7 +82,8 @@ func (c *responder) receive(m Message, held hold) error {
 		c.peer.account.release(held)
 		return err
 	}
-	if r := (request{c, m.Body, m.Tag, held}); c.peer.link.OneWay {
+	c.workers.requests.Add(1)
+	if r := (request{c, m.Body, m.Tag, held, nil}); c.peer.link.OneWay {
 		r.handle()
 	} else {
 		c.workers.start(r)
@@ -110,10 +114,34 @@ func (c *responder) reserve(size int) error {
 }
 
 func (r request) handle() {
-	p, l := r.from.peer, r.from.peer.link
-	defer r.finish()
+	p := r.from.peer
+	var later *reply.Later
+	defer func() {
+		if later == nil {
+			r.finish()
+		}
+	}()
 	defer p.contain()
-	reply, err := r.from.handler(l.ctx, p, r.body)
+	var answer []byte
+	var err error
+	if r.later != nil {
+		answer, err = r.later.Finish()
+	} else {
+		answer, err = r.from.handler(p.link.ctx, p, r.body)
+	}
+	if later = reply.LaterOf(err); later != nil {
+		r.putOff(later)
+	} else {
+		r.answer(answer, err)
+	}
+}
+
+func (r request) putOff(later *reply.Later) {
+	later.Wait(func() { r.from.workers.start(request{r.from, r.body, r.tag, r.held, later}) })
+}
+
+func (r request) answer(reply []byte, err error) {
+	p, l := r.from.peer, r.from.peer.link
 	lent := p.loanOf(reply)
 	if lent == nil {
 		lent = new(loan)
@@ -157,6 +185,7 @@ func (r request) send(reply []byte, held hold) {
 
 func (r request) finish() {
 	c := r.from
+	defer c.workers.requests.Done()
 	c.peer.account.release(r.held)
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -183,14 +212,15 @@ func (c *responder) checkIdle() error {
 }
 
 // maxSpareWorkers bounds the goroutines that wait for a request.
-const maxSpareWorkers = 64
+const maxSpareWorkers = 32
 
 // workers runs every request at once, on a spare goroutine if there is one,
 // because a new goroutine would first have to grow its stack.
 type workers struct {
-	next  chan request
-	spare atomic.Int32
-	group sync.WaitGroup
+	next     chan request
+	spare    atomic.Int32
+	group    sync.WaitGroup
+	requests sync.WaitGroup // also those that wait without a goroutine
 }
 
 func (w *workers) start(r request) {
@@ -214,6 +244,7 @@ func (w *workers) work(r request) {
 }
 
 func (w *workers) stop() {
+	w.requests.Wait()
 	close(w.next)
 	w.group.Wait()
 }

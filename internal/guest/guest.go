@@ -112,6 +112,15 @@ func call[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error
 	return value, l.ended(ctx)
 }
 
+// Here is [Call] on the caller's goroutine, for this module's own code on a busy path. The caller waits for f however long that takes.
+func Here[T any](ctx context.Context, l *Lane, f func(context.Context) (T, error)) (value T, err error) {
+	if err := l.enter(ctx); err != nil {
+		return value, err
+	}
+	defer l.leave()
+	return Contain(ctx, l.host.Log, l.name, f)
+}
+
 // Do is [Call] for a function without a result.
 func Do(ctx context.Context, l *Lane, f func(context.Context) error) error {
 	_, err := Call(ctx, l, func(ctx context.Context) (struct{}, error) { return struct{}{}, f(ctx) })

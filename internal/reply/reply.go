@@ -1,5 +1,5 @@
-// Package reply lets a master's handler keep something until its result has been sealed:
-// the result's buffer, or the place that bounds how many such results exist at once.
+// Package reply is what the layers of a master agree on about a reply that is not yet made. A handler can put it off,
+// and can keep something until its result has been sealed: a buffer, or a place that bounds how many results exist at once.
 package reply
 
 import (
@@ -53,4 +53,20 @@ func Defer(ctx context.Context, f func()) {
 // for it. The handler must return that buffer, which the server may use again after writing it.
 type Lender interface {
 	Lend(size int) ([]byte, error)
+}
+
+// Later is the error of a handler whose request is to wait without a goroutine.
+type Later struct {
+	// Wait has ready called once, and does not block.
+	Wait func(ready func())
+	// Finish then does the rest of the handler's work.
+	Finish func() ([]byte, error)
+}
+
+func (*Later) Error() string { return "the request waits for its turn" }
+
+// LaterOf returns nil for any other error.
+func LaterOf(err error) *Later {
+	later, _ := err.(*Later) //nolint:errorlint // it is never wrapped
+	return later
 }

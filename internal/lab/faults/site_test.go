@@ -82,7 +82,11 @@ func (s *site) start() {
 	if s.master != nil {
 		return
 	}
-	m, err := master.New(s.cfg)
+	cfg := s.cfg
+	if s.modules != nil {
+		s.modules.equipMaster(&cfg)
+	}
+	m, err := master.New(cfg)
 	s.must(err)
 	stopBus, stopMaster := s.serveBus(m), s.background(m.Run)
 	s.master, s.halt = m, func() { stopBus(); stopMaster() }

@@ -52,7 +52,7 @@ func (u usage) since(base usage) usage {
 func TestSoakLosesNothingAndStaysFlat(t *testing.T) {
 	size := soakSize()
 	w := newWorld(t, 1, new(loopback), t.TempDir(), newLedger(t, int(size.length/size.tick)+200, size.members))
-	w.pace = size.pace
+	w.pace, w.modules = size.pace, newModules(t, max(time.Second, 5*size.tick))
 	base := measure()
 	s := w.addSite(t.TempDir())
 	for range size.links {
@@ -68,6 +68,7 @@ func TestSoakLosesNothingAndStaysFlat(t *testing.T) {
 	for round := 0; round < 4 || time.Since(began) < size.length; round++ {
 		// A restart would hide what a master leaks, so the second half has none.
 		size.round(w, round < 2 || time.Since(began) < size.length/2)
+		w.modules.check(s, round)
 		atRest = append(atRest, measure().since(base))
 		t.Logf("round %d, after %v: %+v", round, time.Since(began).Round(time.Second), atRest[round])
 	}

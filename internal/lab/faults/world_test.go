@@ -47,6 +47,8 @@ type world struct {
 	// keyDir has the owner's key, which all masters share.
 	keyDir    string
 	masterKey *crypt.PrivateKey
+	// modules is nil unless the roles have them.
+	modules *modules
 
 	sites   []*site
 	members []*member
@@ -140,13 +142,17 @@ func memberID(number int) string { return fmt.Sprintf("m%04d", number) }
 
 func (w *world) addMember(protocol int, dial relay.DialFunc, failover bool, sites ...*site) {
 	m := &member{number: len(w.members), sites: sites, failover: failover}
-	var err error
-	m.Minion, err = minion.New(minion.Config{
+	cfg := minion.Config{
 		ID: memberID(m.number), Masters: requestAddrs(sites, protocol), Failover: failover, Key: newKey(w.t), Suite: suite,
 		Transport: w.transport(protocol, dial), RequestTimeout: w.timeout, Retry: w.retry, Logger: w.logger,
 		GrainSources: minion.GrainSources{NoCore: true}, Mine: minion.Mine{Interval: -1},
 		Hooks: minion.Hooks{OnReturn: func(_ context.Context, r job.Return, err error) { w.ledger.noteAcknowledged(r, err) }},
-	})
+	}
+	if w.modules != nil {
+		w.modules.equipMinion(&cfg)
+	}
+	var err error
+	m.Minion, err = minion.New(cfg)
 	w.must(err)
 	minion.Handle(m.Minion, workFun, func(ctx context.Context, o order) (proof, error) {
 		w.ledger.noteRun(proof{o.Job, m.number})

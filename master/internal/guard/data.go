@@ -82,6 +82,14 @@ func (s jobs) AddMinions(ctx context.Context, jid, syndic string, minions []stri
 }
 
 func (s jobs) SaveReturn(ctx context.Context, r job.Return) (bool, error) {
+	if disk, ok := s.store.(*store.DiskJobs); ok { // a disk that hangs holds only as many returns as the lane has places
+		fresh, err := guest.Here(ctx, s.returns, func(ctx context.Context) (bool, error) { return disk.SaveReturn(ctx, r) })
+		return fresh, classify(ctx, err)
+	}
+	return s.saveReturn(ctx, r)
+}
+
+func (s jobs) saveReturn(ctx context.Context, r job.Return) (bool, error) {
 	return call(ctx, s.returns, func(ctx context.Context) (bool, error) { return s.store.SaveReturn(ctx, r) })
 }
 

@@ -1,6 +1,6 @@
 // Package guard wraps a master's stores, so that one that stalls, fails or panics costs only the
 // requests that need it. Reads and writes have lanes of their own. The stores of this
-// module that keep keys and minion data are called directly where that is on every request's path.
+// module are called directly where that is on every request's path.
 package guard
 
 import (
@@ -34,13 +34,18 @@ const (
 
 func (g Guards) lane(name string, places int) *guest.Lane { return g.Host.Lane(name, places, g.Limit) }
 
-// call gives every error a class: one that may pass is [job.ErrUnavailable]. Without a lane it calls f directly.
+// call calls f directly if there is no lane.
 func call[T any](ctx context.Context, l *guest.Lane, f func(context.Context) (T, error)) (value T, err error) {
 	if l == nil {
 		value, err = f(ctx)
 	} else {
 		value, err = guest.Call(ctx, l, f)
 	}
+	return value, classify(ctx, err)
+}
+
+// classify gives every error a class: one that may pass is [job.ErrUnavailable].
+func classify(ctx context.Context, err error) error {
 	switch {
 	case err == nil, ctx.Err() != nil, errors.Is(err, job.ErrUnavailable), errors.Is(err, refusal.ErrEnded):
 	case errors.Is(err, payload.ErrMalformed), errors.Is(err, payload.ErrTooDeep):
@@ -48,7 +53,7 @@ func call[T any](ctx context.Context, l *guest.Lane, f func(context.Context) (T,
 	case errors.Is(err, guest.ErrPanic), errors.Is(err, context.Canceled), retry.Classify(err) == retry.Transient:
 		err = fmt.Errorf("%w: %w", job.ErrUnavailable, err)
 	}
-	return value, err
+	return err
 }
 
 func do(ctx context.Context, l *guest.Lane, f func(context.Context) error) error {
