@@ -1,7 +1,6 @@
 package event
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"strconv"
@@ -88,7 +87,7 @@ func (e Event) stamped() (Event, error) {
 	if err != nil {
 		return e, err
 	}
-	if bytes.Contains(e.Data, []byte(stampKey)) { // as in the return of a real minion
+	if e.Data.Get(stampKey) != nil { // as in the return of a real minion
 		var room [stampSize + 1]byte
 		stamp := appendStamp(room[:0], time.Now())
 		e.Data = new(payload.Builder).Grow(len(e.Data)+stampEntry).Copy(e.Data, stampKey).Raw(stampKey, stamp).Build()

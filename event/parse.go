@@ -33,8 +33,8 @@ func Parse(e Event) (Typed, error) {
 
 // FromMinion reports whether a minion sent the event, and so chose its tag.
 func (e Event) FromMinion() bool {
-	const mark = "_minion_event"
-	return bytes.Contains(e.Data, []byte(mark)) && e.text("cmd") == mark // searching is quicker than walking
+	cmd, _ := e.Data.Get("cmd").Bytes()
+	return string(cmd) == "_minion_event"
 }
 
 func (e Event) text(key string) string {

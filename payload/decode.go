@@ -98,7 +98,7 @@ func (d *decoder) whole() (value Raw) {
 func (d *decoder) untyped() any {
 	switch h, tok := d.token(); h.kind {
 	case KindText:
-		if b := tok[h.size:]; utf8.Valid(b) {
+		if b := tok[h.size:]; isASCII(b) || utf8.Valid(b) {
 			return d.text(b)
 		}
 		return bytes.Clone(tok[h.size:])
@@ -244,7 +244,6 @@ func setKey(key reflect.Value, raw Raw) bool {
 	return err == nil && key.Comparable()
 }
 
-// keyText gives a key that is not text as its JSON.
 // key gives one that is not text as its JSON.
 func (d *decoder) key() string {
 	key := d.whole()

@@ -124,9 +124,20 @@ func bigEndian(b []byte) (n uint64) {
 	return n
 }
 
+// shortText returns the whole size of a text of up to 31 bytes at the front of b, or zero. Most tokens are such.
+func shortText(b []byte) int {
+	if len(b) > 0 && msgpcode.IsFixedString(b[0]) && int(b[0]-msgpcode.FixedStrLow) < len(b) {
+		return int(b[0]-msgpcode.FixedStrLow) + 1
+	}
+	return 0
+}
+
 // token cuts a scalar, or the head of a list or map, from the front of b.
 // The kind is KindInvalid if b does not hold one.
 func token(b []byte) (h head, tok Raw, rest []byte) {
+	if size := shortText(b); size > 0 {
+		return head{kind: KindText, size: 1, body: int64(size - 1)}, b[:size:size], b[size:]
+	}
 	h, ok := readHead(b)
 	if !ok || h.body > int64(len(b)-h.size) {
 		return head{}, nil, nil

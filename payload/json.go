@@ -79,7 +79,7 @@ func appendKeyJSON(dst []byte, key Raw) []byte {
 }
 
 func appendScalarJSON(dst []byte, tok Raw) []byte {
-	if text, ok := tok.Bytes(); ok && !slices.ContainsFunc(text, needsEscape) {
+	if text, ok := tok.Bytes(); ok && isVerbatim(text) {
 		return append(append(append(dst, '"'), text...), '"')
 	}
 	switch v := tok.scalar().(type) {
@@ -108,7 +108,23 @@ func appendScalarJSON(dst []byte, tok Raw) []byte {
 	}
 }
 
-func needsEscape(c byte) bool { return c < ' ' || c > '~' || c == '"' || c == '\\' }
+// needsEscape has a 1 for each byte that cannot stand in a JSON text as it is.
+var needsEscape = func() (table [256]uint8) {
+	for c := range table {
+		if c < ' ' || c > '~' || c == '"' || c == '\\' {
+			table[c] = 1
+		}
+	}
+	return table
+}()
+
+func isVerbatim(text []byte) bool {
+	var found uint8
+	for _, c := range text {
+		found |= needsEscape[c]
+	}
+	return found == 0
+}
 
 func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')

@@ -2,6 +2,7 @@ package payload
 
 import (
 	"bytes"
+	"encoding/binary"
 	"unicode/utf8"
 )
 
@@ -14,6 +15,10 @@ func Normalize(r Raw) Raw {
 	var room [32]byte
 	copied := 0
 	for rest := []byte(r); len(rest) > 0; {
+		if size := shortText(rest); size > 0 && isASCII(rest[1:size]) {
+			rest = rest[size:]
+			continue
+		}
 		start := len(r) - len(rest)
 		h, tok, after := token(rest)
 		rest = after
@@ -61,4 +66,16 @@ func normalForm(dst []byte, h head, tok Raw) (normal []byte, n int) {
 		}
 	}
 	return dst, 0
+}
+
+// isASCII is small enough to be inlined, which for short texts is much quicker than a call of utf8.Valid.
+func isASCII(b []byte) bool {
+	var all uint64
+	for ; len(b) >= 8; b = b[8:] {
+		all |= binary.LittleEndian.Uint64(b)
+	}
+	for _, c := range b {
+		all |= uint64(c)
+	}
+	return all&0x8080808080808080 == 0
 }

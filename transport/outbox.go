@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/saltwire/saltwire/internal/spare"
 )
 
 const (
@@ -25,7 +27,7 @@ const (
 	lastWords = 100 * time.Millisecond
 )
 
-var writeBuffers = sync.Pool{New: func() any { return new([writeChunk]byte) }}
+var writeBuffers spare.Pool[[writeChunk]byte]
 
 // outbox is the writing side of a link.
 type outbox struct {
@@ -228,7 +230,7 @@ func (w *chunkWriter) within(limit time.Duration, p []byte) (n int) {
 
 // gather joins small frames, so that a burst takes few writes.
 func (w *chunkWriter) gather(frames [][]byte) {
-	array := writeBuffers.Get().(*[writeChunk]byte)
+	array := writeBuffers.Get()
 	defer writeBuffers.Put(array)
 	buf := array[:0]
 	for _, frame := range frames {

@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"sync"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/spare"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -21,7 +21,7 @@ const (
 	burstBuffer = 32 << 10 // borrowed while bytes keep coming
 )
 
-var burstBuffers = sync.Pool{New: func() any { return new([burstBuffer]byte) }}
+var burstBuffers spare.Pool[[burstBuffer]byte]
 
 // Stream is a connection as a [Codec] sees it. It keeps the deadlines and the
 // limits: memory follows the bytes that arrive, never a length alone. A stranger's
@@ -201,7 +201,7 @@ func (s *Stream) room() []byte {
 	into := s.own
 	if s.more && (!s.account.limited() || s.account.size >= burstBuffer) {
 		if s.burst == nil {
-			s.burst = burstBuffers.Get().(*[burstBuffer]byte)
+			s.burst = burstBuffers.Get()
 		}
 		into = s.burst[:]
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/internal/logs"
+	"github.com/saltwire/saltwire/internal/loopback"
 	"github.com/saltwire/saltwire/internal/saltconfig"
 	"github.com/saltwire/saltwire/internal/textfile"
 )
@@ -94,8 +95,10 @@ func (c Config) checked() (Config, error) {
 type Site struct {
 	// Addr is a host and a port. It has no default.
 	Addr string
-	// TLS is nil for plain HTTP, which shows passwords and tokens to the network.
+	// TLS may be nil only on a loopback address, or with InsecurePlainHTTP.
 	TLS *tls.Config
+	// InsecurePlainHTTP lets a site without TLS show passwords and tokens to the network (Salt's disable_ssl).
+	InsecurePlainHTTP bool
 	// Prefix is the path that all routes are under.
 	Prefix string
 	// OnListen, if set, is called once the port is open.
@@ -108,6 +111,8 @@ type Site struct {
 func (s Site) Serve(ctx context.Context, h http.Handler) error {
 	if s.Addr == "" { // the system would pick any port, on every address
 		return errors.New("saltapi: Site.Addr is empty")
+	} else if host, _, _ := net.SplitHostPort(s.Addr); s.TLS == nil && !s.InsecurePlainHTTP && !loopback.Is(host) {
+		return fmt.Errorf("saltapi: passwords would reach %s in clear: set Site.TLS, or Site.InsecurePlainHTTP", s.Addr)
 	}
 	ln, err := net.Listen("tcp", s.Addr)
 	if err != nil {
@@ -186,7 +191,7 @@ func LoadConfig(dir string, logger *slog.Logger) (Config, error) {
 		Addr:   net.JoinHostPort(strings.Trim(rest.String("host", "0.0.0.0"), "[]"), strconv.Itoa(rest.Int("port", 8000))),
 		Prefix: rest.String("root_prefix", ""), Logger: logger,
 	}
-	if !rest.Bool("disable_ssl", false) {
+	if cfg.Site.InsecurePlainHTTP = rest.Bool("disable_ssl", false); !cfg.Site.InsecurePlainHTTP {
 		cfg.Site.TLS = loadTLS(rest)
 	}
 	if err := c.Err(); err != nil {

@@ -26,7 +26,7 @@ rest_cherrypy:
   authorized_ips: [127.0.0.1, 192.0.2.0/24]
   api_acl: {users: {alice: ['*'], bob: []}}
 `)
-	if _, named := cfg.UserAddresses["bob"]; err != nil || cfg.Site.Addr != "127.0.0.1:8000" || cfg.Site.TLS != nil || cfg.MaxCalls != 9 ||
+	if _, named := cfg.UserAddresses["bob"]; err != nil || cfg.Site.Addr != "127.0.0.1:8000" || cfg.Site.TLS != nil || !cfg.Site.InsecurePlainHTTP || cfg.MaxCalls != 9 ||
 		len(cfg.Addresses) != 2 || len(cfg.UserAddresses["alice"]) != 2 || !named || cfg.Client.Timeout.Seconds() != 7 {
 		t.Errorf("got %+v, %v", cfg, err)
 	}
@@ -42,8 +42,14 @@ rest_cherrypy:
 	}
 }
 
-func TestASiteNeedsAnAddress(t *testing.T) {
-	if err := (saltapi.Site{}).Serve(t.Context(), nil); err == nil || !strings.Contains(err.Error(), "Addr") {
-		t.Errorf("got %v", err)
+func TestASiteNeedsAnAddressAndOffLoopbackTLS(t *testing.T) {
+	// The port is out of range, so nothing ever listens.
+	for cause, site := range map[string]saltapi.Site{
+		"Addr is empty": {}, ":-1 in clear": {Addr: ":-1"}, "192.0.2.1:-1 in clear": {Addr: "192.0.2.1:-1"},
+		"listen tcp: address -1": {Addr: "127.0.0.1:-1"}, "listen tcp: address -2": {Addr: ":-2", InsecurePlainHTTP: true},
+	} {
+		if err := site.Serve(t.Context(), nil); err == nil || !strings.Contains(err.Error(), cause) {
+			t.Errorf("%+v: got %v", site, err)
+		}
 	}
 }

@@ -13,15 +13,20 @@ import (
 
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/internal/jinja"
+	"github.com/saltwire/saltwire/internal/loopback"
 	"github.com/saltwire/saltwire/internal/py"
 )
+
+var errClear = errors.New("without ldaps:// or StartTLS, passwords go in clear")
 
 // Config says how to find a user and check the password. In its templates, {{ username }} stands for the user's name.
 type Config struct {
 	// URLs, such as ldaps://ldap.example, are tried in turn until one answers.
 	URLs []string
-	// StartTLS switches a connection to an ldap:// URL to TLS. Without it, such a URL sends passwords in clear.
+	// StartTLS switches a connection to an ldap:// URL to TLS. Without it such a URL must name a loopback host.
 	StartTLS bool
+	// InsecureClearPasswords lifts that rule, and so shows passwords to the network.
+	InsecureClearPasswords bool
 	// TLS trusts the system's authorities by default.
 	TLS *tls.Config
 
@@ -101,6 +106,8 @@ func New(c Config) (eauth.Authenticator, error) {
 			return nil, fmt.Errorf("%q is not a URL such as ldaps://ldap.example", text)
 		} else if c.StartTLS && server.Scheme == "ldaps" {
 			return nil, errors.New("StartTLS is not for an ldaps:// URL, which has TLS from the start")
+		} else if server.Scheme == "ldap" && !c.StartTLS && !c.InsecureClearPasswords && !loopback.Is(server.Hostname()) {
+			return nil, fmt.Errorf("%w to %s", errClear, server.Host)
 		}
 		d.servers = append(d.servers, server)
 	}

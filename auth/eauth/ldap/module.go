@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"net"
 	"os"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/saltwire/saltwire/config"
+	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/master"
 )
 
@@ -37,7 +39,13 @@ func (module) Configure(options *config.Section, cfg *master.Config) error {
 	if bytes.Contains(logins.Raw("ldap"), []byte("ldap(")) {
 		logins.Refuse("ldap", "an ACL cannot name its minions by a search, as ldap(...) does")
 	}
-	authenticator, err := New(load(options))
+	c := load(options)
+	authenticator, err := New(c)
+	if errors.Is(err, errClear) { // which is what Salt's options say
+		logs.OrDiscard(cfg.Logger).Warn("set auth.ldap.tls or auth.ldap.starttls", "reason", err)
+		c.InsecureClearPasswords = true
+		authenticator, err = New(c)
+	}
 	if err != nil {
 		options.Errorf(prefix+"*", "%w", err)
 		delete(cfg.Operators.Backends, "ldap") // so that no other module offers to serve it

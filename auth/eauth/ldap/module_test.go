@@ -61,3 +61,18 @@ func TestADirectoryThatStallsIsAnOutage(t *testing.T) {
 		cancel()
 	}
 }
+
+func TestPasswordsLeaveTheHostInClearOnlyIfThatIsAskedFor(t *testing.T) {
+	for _, c := range []struct {
+		url                         string
+		startTLS, insecure, refused bool
+	}{
+		{url: "ldap://ldap.example", refused: true}, {url: "ldap://ldap.example", startTLS: true}, {url: "ldap://ldap.example", insecure: true},
+		{url: "ldaps://ldap.example"}, {url: "ldap://localhost"}, {url: "ldap://[::1]:389"},
+	} {
+		_, err := New(Config{URLs: []string{c.url}, StartTLS: c.startTLS, InsecureClearPasswords: c.insecure, BindDN: "uid={{ username }}"})
+		if errors.Is(err, errClear) != c.refused || err != nil && !c.refused {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}

@@ -20,16 +20,23 @@ const examples = "github.com/saltwire/saltwire/examples/"
 
 // lab is one suite's run for one subject. Its methods fail the run, so only the suite's own goroutine may call them.
 type lab struct {
-	t       saltlab.TB
-	ctx     context.Context
-	subject string
-	results *table
+	t        saltlab.TB
+	ctx      context.Context
+	subject  string
+	results  *table
+	programs programs
 }
 
-func newLab(t saltlab.TB, subject string, results *table) *lab {
+// programs has the starters, which are built once for all suites.
+type programs struct {
+	t     saltlab.TB
+	built map[string]string
+}
+
+func newLab(t saltlab.TB, subject string, results *table, built programs) *lab {
 	ctx, cancel := context.WithTimeout(context.Background(), 20*time.Minute)
 	t.Cleanup(cancel)
-	return &lab{t, ctx, subject, results}
+	return &lab{t, ctx, subject, results, built}
 }
 
 func (l *lab) check(err error) {
@@ -53,7 +60,15 @@ func (l *lab) program(name string) string {
 	if l.subject != ours {
 		return ""
 	}
-	return saltlab.Build(l.t, examples+name)
+	return l.starter(name)
+}
+
+func (l *lab) starter(name string) string {
+	if l.programs.built[name] == "" {
+		l.programs.built[name] = saltlab.Build(l.programs.t, examples+name)
+		syscall.Sync() // as after an installation, so that the system can drop its pages
+	}
+	return l.programs.built[name]
 }
 
 // newMaster configures the subject's master with Salt's defaults: five workers, the job cache on disk, and signed publishes.

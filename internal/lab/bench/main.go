@@ -45,7 +45,7 @@ type suite struct {
 }
 
 // measure gives each subject its turns. A release of Salt that another has beaten in every row gets no more of them.
-func (s suite) measure(results *table, rounds int) (failures []error) {
+func (s suite) measure(results *table, rounds int, built programs) (failures []error) {
 	first := len(results.rows)
 	for round := range rounds {
 		for _, subject := range results.subjects {
@@ -54,7 +54,7 @@ func (s suite) measure(results *table, rounds int) (failures []error) {
 			}
 			fmt.Fprintf(os.Stderr, "%s: %s\n", s.name, subject)
 			start := time.Now()
-			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results)) }); err != nil {
+			if err := saltlab.Within(func(t saltlab.TB) { s.run(newLab(t, subject, results, built)) }); err != nil {
 				failures = append(failures, fmt.Errorf("%s, %s: %w", s.name, subject, err))
 				fmt.Fprintln(os.Stderr, "  failed:", err)
 			}
@@ -86,11 +86,14 @@ func main() {
 
 	results := &table{subjects: strings.Split(*subjects, ",")}
 	var failures []error
-	for _, s := range suites() {
-		if *only == "" && s.wide == *wide || *only != "" && wanted.MatchString(s.name) {
-			failures = append(failures, s.measure(results, *rounds)...)
+	exitOn(saltlab.Within(func(t saltlab.TB) {
+		built := programs{t, map[string]string{}}
+		for _, s := range suites() {
+			if *only == "" && s.wide == *wide || *only != "" && wanted.MatchString(s.name) {
+				failures = append(failures, s.measure(results, *rounds, built)...)
+			}
 		}
-	}
+	}))
 	fmt.Printf("%d cores, %s\n\n%s", runtime.NumCPU(), runtime.Version(), results.markdown())
 	for _, err := range failures {
 		fmt.Fprintln(os.Stderr, "failed:", err)

@@ -30,7 +30,7 @@ const tenStates = `{% set dir = pillar.work ~ '/' ~ sls %}
 // measureStates times runs that have nothing to change, from the publish to the return. Our master serves both subjects, so that only the minions differ.
 func measureStates(l *lab) {
 	m := saltlab.NewMaster(l.t, saltlab.Latest, nil)
-	m.Program = saltlab.Build(l.t, examples+"master")
+	m.Program = l.starter("master")
 	saltlab.WriteFiles(l.t, m.PillarDir, map[string]string{"top.sls": "base: {'*': [a]}", "a.sls": "work: " + saltlab.TempDir(l.t)})
 	sizes, files := []int{200, 2000}, map[string]string{}
 	for _, size := range sizes {
