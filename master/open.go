@@ -65,7 +65,8 @@ func (m *Master) openStores() error {
 	if timed, ok := s.Jobs.(interface{ EndTime(jid string) string }); ok && s.EndTimes {
 		m.endTime = timed.EndTime
 	}
-	if cfg.Hooks.OnReturn == nil && len(cfg.Middleware) == 0 && cfg.Peers == nil { // so a return waits for nothing but its store
+	wrapsReturns := func(w Middleware) bool { return w.Request != nil || w.Return != nil }
+	if cfg.Hooks.OnReturn == nil && !slices.ContainsFunc(cfg.Middleware, wrapsReturns) && cfg.Peers == nil { // so a return waits for nothing but its store
 		m.intake = guard.ReturnsAtOnce(s.Jobs)
 	}
 	s.Keys, s.Generations, s.Jobs, s.Minions = g.Keys(s.Keys), g.Generations(s.Generations), g.Jobs(s.Jobs), g.Minions(s.Minions)

@@ -62,6 +62,7 @@ type Peer struct {
 	server   *acceptor
 	place    *list.Element // in server.untrusted
 	account  account
+	sleep    sleep
 	name     *string // under which it is trusted; guarded by the server's lock
 	// anonymous is set for a subscriber that has no way to prove who it is.
 	anonymous atomic.Bool
@@ -108,6 +109,12 @@ func (p *Peer) spare() bool {
 // serve calls open for each connection after its handshake. It returns nil when
 // ctx ends, and an error if the listener is closed under it.
 func (a *acceptor) serve(ctx context.Context, ln net.Listener, open func(*Peer) receiver) error {
+	var w *watch
+	if _, bare := ln.(*net.TCPListener); bare && a.tls == nil && !a.Local {
+		if w = newWatch(); w != nil {
+			defer w.close()
+		}
+	}
 	var group crew
 	defer group.Wait()
 	defer a.closeAll(&group)
@@ -120,7 +127,7 @@ func (a *acceptor) serve(ctx context.Context, ln net.Listener, open func(*Peer) 
 		switch {
 		case err == nil:
 			delay = 0
-			if p := a.admit(newLink(ctx, a.settings, conn, &group)); p != nil {
+			if p := a.admit(newLink(ctx, a.settings, conn, &group), w); p != nil {
 				group.Go(func() { a.greet(p, open) })
 			}
 		case ctx.Err() != nil:
@@ -145,10 +152,10 @@ func (a *acceptor) serve(ctx context.Context, ln net.Listener, open func(*Peer) 
 }
 
 // admit registers a link, or closes it and returns nil if there is no room.
-func (a *acceptor) admit(l *link) *Peer {
-	p := &Peer{link: l, server: a, account: account{memory: a.memory}}
+func (a *acceptor) admit(l *link, w *watch) *Peer {
+	p := &Peer{link: l, server: a, account: account{memory: a.memory}, sleep: sleep{watch: w}}
 	p.lenderDoor = private.Hide[reply.Lender](lender{p})
-	l.in.account = &p.account
+	l.peer, l.in.account = p, &p.account
 	for !a.register(p) {
 		if !a.displace() {
 			a.log.Warn("connection refused: the server is full", "peer", p.Addr(), "limit", a.MaxConnections)

@@ -201,6 +201,7 @@ func TestFailedConnectsLeaveNothingBehind(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, protocols[name])
 			_, addr := r.responder(echo)
+			r.expectEcho(r.requester(addr), filled(1)) // so the server has all that it needs for itself
 			refusing := must(relay.Listen(addr))
 			defer refusing.Close()
 			refusing.Refuse()

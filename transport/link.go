@@ -20,16 +20,18 @@ type link struct {
 	ctx    context.Context // ends with the link, and its cause says why
 	cancel context.CancelCauseFunc
 	crew   *crew
+	peer   *Peer // nil in a client
 
 	in  Stream
 	out outbox
 
 	// onBeat is the role's own check at each heartbeat. It runs in the reading
 	// goroutine, and an error ends the link.
-	onBeat func() error
-	quiet  time.Duration // for how many whole heartbeats nothing has arrived
-	wrote  atomic.Bool   // something was written since the last heartbeat
-	pushed atomic.Bool   // the peer took part of a long write since then
+	onBeat   func() error
+	nextBeat time.Time
+	quiet    time.Duration // for how many whole heartbeats nothing has arrived
+	wrote    atomic.Bool   // something was written since the last heartbeat
+	pushed   atomic.Bool   // the peer took part of a long write since then
 }
 
 func newLink(ctx context.Context, s *settings, conn net.Conn, group *crew) *link {
@@ -68,7 +70,12 @@ func (l *link) handshake(end End, deadline time.Time) error {
 	}
 	l.codec, l.ping = codec, codec.Ping()
 	l.in.account.release(l.in.endMessage())
-	return l.conn.SetReadDeadline(time.Now().Add(l.Heartbeat))
+	return l.planBeat()
+}
+
+func (l *link) planBeat() error {
+	l.nextBeat = time.Now().Add(l.Heartbeat)
+	return l.conn.SetReadDeadline(l.nextBeat)
 }
 
 // close ends the link. The first cause is kept. It never waits for the peer.
@@ -76,6 +83,9 @@ func (l *link) close(cause error) {
 	l.cancel(cause)
 	l.raw.Close()
 	l.out.discard()
+	if l.peer != nil {
+		l.peer.wake()
+	}
 }
 
 // err is why the link ended, or nil while it lives.
@@ -124,7 +134,7 @@ func (l *link) beat() error {
 	if wrote := l.wrote.Swap(false); l.quiet > 0 || !wrote {
 		l.sendControl(l.ping)
 	}
-	return l.conn.SetReadDeadline(time.Now().Add(l.Heartbeat))
+	return l.planBeat()
 }
 
 // outlasts reports whether the next beat could come too late to keep within

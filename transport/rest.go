@@ -1,5 +1,11 @@
 package transport
 
+import (
+	"net"
+	"sync"
+	"time"
+)
+
 // A receiver is what one of the servers does with one connection. Its calls never overlap.
 type receiver interface {
 	// receive takes a message, and must release what that holds of the peer's account.
@@ -8,11 +14,54 @@ type receiver interface {
 	end()
 }
 
-// rest waits for the peer's next bytes on a new goroutine. A master's connections are nearly
-// always idle, and a stack that has parsed a message is twice the size of one that has not.
+// sleep is a peer's rest without a goroutine. Bytes, a heartbeat or the end of the link wake it.
+type sleep struct {
+	watch *watch // nil if the peer cannot sleep
+
+	mu     sync.Mutex
+	asleep bool
+	fd     int32
+	alarm  *time.Timer
+}
+
+// rest waits for the peer's next bytes, asleep or else on a new goroutine. A master's connections are
+// nearly always idle, and a stack that has parsed a message is twice the size of one that has not.
 func (p *Peer) rest() {
 	p.link.crew.Add(1)
-	go p.await(p.link.in.room())
+	if !p.fallAsleep() {
+		go p.await(p.link.in.room())
+	}
+}
+
+func (p *Peer) fallAsleep() bool {
+	l, s := p.link, &p.sleep
+	conn, bare := l.conn.(*net.TCPConn) // any other may have bytes that the system does not know of
+	if !bare || s.watch == nil {
+		return false
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.asleep = l.err() == nil && s.watch.arm(p, conn); !s.asleep {
+		return false
+	}
+	l.in.more = false
+	l.in.room() // gives back a large buffer
+	if s.alarm == nil {
+		s.alarm = time.AfterFunc(time.Until(l.nextBeat), p.wake)
+	} else {
+		s.alarm.Reset(time.Until(l.nextBeat))
+	}
+	return true
+}
+
+// wake may be called at any time. Without a cause it costs only a goroutine that waits.
+func (p *Peer) wake() {
+	p.sleep.mu.Lock()
+	defer p.sleep.mu.Unlock()
+	if p.sleep.asleep {
+		p.sleep.asleep, p.link.in.more = false, true // so that one read takes a whole request
+		go func() { p.await(p.link.in.room()) }()
+	}
 }
 
 // await must call nothing but Read before that returns, or the stack grows.
@@ -37,6 +86,12 @@ func (p *Peer) drain(err error) {
 		return
 	}
 	p.link.close(err)
+	if p.sleep.alarm != nil {
+		p.sleep.alarm.Stop()
+	}
+	if p.sleep.watch != nil {
+		p.sleep.watch.forget(p)
+	}
 	p.receiver.end()
 	p.server.drop(p)
 }
