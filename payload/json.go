@@ -3,16 +3,12 @@ package payload
 import (
 	"bytes"
 	"encoding/base64"
-	"encoding/binary"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
-
-	"github.com/vmihailenco/msgpack/v5/msgpcode"
 )
 
 // MarshalJSON writes the value as JSON, keeping the order of maps. What JSON
@@ -128,63 +124,4 @@ func isVerbatim(text []byte) bool {
 
 func appendBase64(dst, b []byte) []byte {
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), b), '"')
-}
-
-// FromJSON converts one JSON value, keeping the order of objects, and integers
-// apart from floats. An integer beyond 64 bits becomes its decimal text, as in Salt.
-func FromJSON(text []byte) (Raw, error) {
-	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
-		return nil, err
-	}
-	dec := json.NewDecoder(bytes.NewReader(text))
-	dec.UseNumber()
-	out, err := appendFromJSON(make([]byte, 0, len(text)), dec, 0)
-	return Normalize(out), err
-}
-
-func appendFromJSON(dst []byte, dec *json.Decoder, depth int) ([]byte, error) {
-	tok, err := dec.Token()
-	if err != nil {
-		return nil, err
-	}
-	switch v := tok.(type) {
-	case bool:
-		return appendBool(dst, v), nil
-	case string:
-		return AppendString(dst, v), nil
-	case json.Number:
-		return appendNumber(dst, v)
-	case json.Delim:
-		code, perEntry := msgpcode.Array32, uint32(1)
-		if v == '{' {
-			code, perEntry = msgpcode.Map32, 2
-		}
-		start, items := len(dst), uint32(0)
-		for dst = append(dst, code, 0, 0, 0, 0); dec.More(); items++ {
-			if depth == MaxDepth {
-				return nil, ErrTooDeep
-			}
-			if dst, err = appendFromJSON(dst, dec, depth+1); err != nil {
-				return nil, err
-			}
-		}
-		binary.BigEndian.PutUint32(dst[start+1:], items/perEntry)
-		_, err = dec.Token()
-		return dst, err
-	}
-	return append(dst, msgpcode.Nil), nil
-}
-
-func appendNumber(dst []byte, number json.Number) ([]byte, error) {
-	if strings.ContainsAny(string(number), ".eE") {
-		f, err := number.Float64()
-		return appendFloat(dst, f), err
-	}
-	if n, err := number.Int64(); err == nil {
-		return AppendInt(dst, n), nil
-	}
-	if n, err := strconv.ParseUint(string(number), 10, 64); err == nil {
-		return appendUint(dst, n), nil
-	}
-	return AppendString(dst, string(number)), nil
 }
