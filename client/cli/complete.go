@@ -40,13 +40,18 @@ func shellWords(line string) []string {
 	var words []string
 	var word strings.Builder
 	var quote rune
+	escaped := false
 	for _, r := range line {
 		switch {
-		case r == quote:
+		case escaped:
+			escaped = false
+			word.WriteRune(r)
+		case quote != 0 && r == quote:
 			quote = 0
 		case quote == 0 && (r == '\'' || r == '"'):
 			quote = r
 		case quote == 0 && r == '\\':
+			escaped = true
 		case quote != 0 || r != ' ':
 			word.WriteRune(r)
 		case word.Len() > 0:
