@@ -56,7 +56,7 @@ fuzz:
 soak: lab
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 
-# Measures the work that has a goal beside Salt, three times, and redraws the chart. It takes about an hour.
+# Measures the work that has a goal beside Salt, three times, and redraws the chart. It takes about 45 minutes.
 bench: lab
 	go run ./internal/lab/bench -chart docs/performance.svg
 
