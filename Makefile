@@ -52,7 +52,7 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$dir || exit; \
 	done
 
-# The long scenarios at their full size. It takes about an hour.
+# The long scenarios at their full size. It takes over an hour.
 soak: lab
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 

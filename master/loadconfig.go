@@ -173,6 +173,7 @@ func loadMinionRules(c *saltconfig.Config) MinionRules {
 		mine := c.Sub("mine_get")
 		rules.Mine = map[string][]string{}
 		for _, pattern := range mine.Names() {
+			rules.Mine[pattern] = nil // so that a bad pattern is refused: in Salt it fails every request
 			if mine.Raw(pattern).Kind() == payload.KindList {
 				rules.Mine[pattern] = mine.Strings(pattern)
 			}

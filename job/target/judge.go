@@ -65,7 +65,7 @@ func (s *search) unmatched() bool {
 	}
 	switch name, _, hasValue := strings.Cut(s.expr, s.delimiter); {
 	case !hasValue:
-		return s.subject.doubt(fmt.Errorf("%.200q needs a %q between key and value", s.expr, s.delimiter))
+		return s.subject.doubt(fmt.Errorf("%.200q needs the delimiter %q between key and value", s.expr, s.delimiter))
 	case s.badPattern:
 		return s.subject.doubt(fmt.Errorf("%.200q has a bad regular expression", s.expr))
 	case s.pillar && gaps.Pillar:

@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/saltwire/saltwire/internal/filewire"
@@ -47,6 +48,14 @@ func someOf(random *rand.Rand, choices payload.Map) (list []any) {
 func choice(name string, values ...any) payload.Pair { return payload.Pair{Key: name, Value: values} }
 
 func dashed(name string, values ...any) []any { return []any{saltlab.Options{name: values}} }
+
+// askInBatches gives Salt about ten rounds at a time, so that each batch ends within the lab's patience.
+func askInBatches[T any](t *testing.T, script string, cases []T) (answers []payload.Raw) {
+	for batch := range slices.Chunk(cases, 1+len(cases)*10/gitRounds()) {
+		answers = append(answers, askSalt(t, saltlab.Latest, script, batch)...)
+	}
+	return answers
+}
 
 func gitRounds() int {
 	if soak() {
@@ -144,7 +153,7 @@ def answer(case):
             {name: f"{salt.utils.stringutils.to_str(hash['hsum'])[:8]} {stat[0]:o}" for name, (hash, stat) in found.items() if hash}]
     return {"": sorted(files.envs()), **{env: describe(env) for env in case[1]}}
 `
-	for i, salts := range askSalt(t, saltlab.Latest, script, cases) {
+	for i, salts := range askInBatches(t, script, cases) {
 		for _, env := range append(envs, "") {
 			if ours[i].Get(env).String() != salts.Get(env).String() {
 				options, _ := payload.FromJSON([]byte(readFile(t, cases[i][0].(string), "master")))
@@ -227,7 +236,7 @@ def answer(case):
 	judged := func(made payload.Raw) string {
 		return sorted(new(payload.Builder).Copy(made, "_errors").Bool("_errors", made.Get("_errors") != nil).Build()).String()
 	}
-	for i, salts := range askSalt(t, saltlab.Latest, script, cases) {
+	for i, salts := range askInBatches(t, script, cases) {
 		if judged(ours[i]) != judged(salts) {
 			options, _ := payload.FromJSON([]byte(readFile(t, cases[i][0].(string), "master")))
 			t.Errorf("round %d, request %d, %s:\nours %s\nSalt %s", i/len(requests), i%len(requests), options.Get("ext_pillar"), sorted(ours[i]), sorted(salts))

@@ -81,7 +81,9 @@ func (d dice) ruleCase(t *testing.T) ruleCase {
 	}
 	c.Rules = packed(t, document).Get(c.Option)
 	// A list of globs, which only Salt 3008 reads; a pattern for pillar values; and a verdict that needs the data of a minion that has sent none.
-	c.stricter = rules == "{allow_tgt: [web1]}" || c.Option == "peer" && (strings.Contains(c.Tgt, "sec*") || strings.HasSuffix(c.Tgt, "pw:s")) ||
+	// For an operator's name Salt also anchors only the ends of "a|b".
+	c.stricter = c.Option == "publisher_acl" && c.Who == "web1-b" && strings.Contains(rules, "web1|db1") ||
+		rules == "{allow_tgt: [web1]}" || c.Option == "peer" && (strings.Contains(c.Tgt, "sec*") || strings.HasSuffix(c.Tgt, "pw:s")) ||
 		c.Option == "allow_tgt" && c.Who == "new" || strings.Contains(rules, "{'web*'") && strings.Contains(c.Tgt, ":") || strings.Contains(rules, "G@role:web")
 	return c
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion/internal/function"
+	"github.com/saltwire/saltwire/minion/internal/system"
 	"github.com/saltwire/saltwire/minion/internal/values"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -67,6 +68,8 @@ func setters() function.Table {
 		"grains.setvals": function.Define("Sets several static grains.", func(s *Store, ctx context.Context, a setvalsArgs) (payload.Raw, error) {
 			if a.Grains.Kind() != payload.KindMap || slices.ContainsFunc(slices.Collect(values.Keys(a.Grains).Items()), func(key payload.Raw) bool { return !values.IsText(key) }) {
 				return nil, function.Decline("grains", "want a map whose keys are UTF-8 texts")
+			} else if err := storable("grains", a.Grains); err != nil {
+				return nil, err
 			}
 			return s.store(ctx, a.storeArgs, func(payload.Raw) (payload.Raw, error) { return a.Grains, nil })
 		}),
@@ -112,6 +115,8 @@ func (s *Store) store(ctx context.Context, how storeArgs, edit func(all payload.
 	err := s.change(ctx, func(static payload.Raw) (_ payload.Raw, err error) {
 		if changed, err = edit(s.All()); err != nil {
 			return nil, err
+		} else if err := storable("val", changed); err != nil {
+			return nil, err
 		}
 		var removed []string
 		for key, value := range changed.Fields() {
@@ -131,6 +136,14 @@ func (s *Store) store(ctx context.Context, how storeArgs, edit func(all payload.
 		return nil, fmt.Errorf("the grains have changed, but a master does not know yet: %w", err)
 	}
 	return changed, nil
+}
+
+// storable declines grains that their file cannot hold, such as bytes that are not UTF-8.
+func storable(argument string, grains payload.Raw) error {
+	if _, err := system.DumpYAML(values.Overlay(grains)); err != nil {
+		return function.Decline(argument, err.Error())
+	}
+	return nil
 }
 
 func isComplex(v payload.Raw) bool {

@@ -27,13 +27,17 @@ func ReadYAML(file string) (payload.Raw, error) {
 	return py.Encode(data)
 }
 
-// WriteYAML replaces a file by a map, in Salt's layout. A new file is private.
-func WriteYAML(file string, data payload.Raw) error {
-	var text string
-	err := py.Try(func() { text = saltyaml.Dump(py.FromRaw(data), saltyaml.Style{}) + "\n" })
-	if err == nil {
+// DumpYAML writes a map in Salt's layout, and fails unless that can be read again.
+func DumpYAML(data payload.Raw) (text string, err error) {
+	if err = py.Try(func() { text = saltyaml.Dump(py.FromRaw(data), saltyaml.Style{}) + "\n" }); err == nil {
 		_, err = saltyaml.LoadMap([]byte(text))
 	}
+	return text, err
+}
+
+// WriteYAML replaces a file by a map. A new file is private.
+func WriteYAML(file string, data payload.Raw) error {
+	text, err := DumpYAML(data)
 	if err != nil {
 		return fmt.Errorf("%s cannot be written as YAML: %w", file, err)
 	}
