@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,7 +53,8 @@ func (r *repo) fetch(ctx context.Context, dir string, old map[string]string) (ma
 	for _, hash := range old {
 		known[hash] = true
 	}
-	for name, hash := range adv.References {
+	for _, name := range slices.Sorted(maps.Keys(adv.References)) { // branches first, so that a tag on one of them is not fetched too
+		hash := adv.References[name]
 		for _, text := range r.source.RefSpecs {
 			if spec := gitconfig.RefSpec(text); spec.Match(plumbing.ReferenceName(name)) {
 				commit := peeled(name).String()
