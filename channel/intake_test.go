@@ -41,15 +41,7 @@ func TestIntakePacesABurstUnlessItsHandlerIsSlow(t *testing.T) {
 					return nil, nil
 				}
 				for range burst {
-					group.Go(func() {
-						_, err := in.pace(handle)
-						if later := reply.LaterOf(err); later != nil {
-							ready := make(chan struct{})
-							later.Wait(func() { close(ready) })
-							<-ready
-							_, _ = later.Finish()
-						}
-					})
+					group.Go(func() { _, _ = reply.Await(in.pace(handle)) })
 				}
 				group.Wait()
 				if len(begins) != burst || most != c.atOnce || slices.Max(begins) != c.lastBegins {

@@ -103,14 +103,7 @@ func (s *Server) Stats() ServerStats {
 func (s *Server) Handler(publishPort int) transport.Handler {
 	handle := s.handler(publishPort)
 	return func(ctx context.Context, peer *transport.Peer, msg []byte) ([]byte, error) {
-		answer, err := handle(ctx, peer, msg)
-		if later := reply.LaterOf(err); later != nil {
-			ready := make(chan struct{})
-			later.Wait(func() { close(ready) })
-			<-ready
-			return later.Finish()
-		}
-		return answer, err
+		return reply.Await(handle(ctx, peer, msg))
 	}
 }
 

@@ -32,10 +32,7 @@ func Parse(e Event) (Typed, error) {
 }
 
 // FromMinion reports whether a minion sent the event, and so chose its tag.
-func (e Event) FromMinion() bool {
-	cmd, _ := e.Data.Get("cmd").Bytes()
-	return string(cmd) == "_minion_event"
-}
+func (e Event) FromMinion() bool { return e.text("cmd") == "_minion_event" }
 
 func (e Event) text(key string) string {
 	s, _ := e.Data.Get(key).Text()

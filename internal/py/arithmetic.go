@@ -10,7 +10,7 @@ import (
 // maxBits bounds an integer, well above what Python prints.
 const maxBits = 1 << 16
 
-// unfitPair returns the error for an operator that is not implemented for two values.
+// unfitPair returns the error for an operator that does not apply to two values.
 func unfitPair(op string, a, b Value) *Error {
 	for _, v := range [...]Value{a, b} {
 		switch v := v.(type) {

@@ -70,3 +70,15 @@ func LaterOf(err error) *Later {
 	later, _ := err.(*Later) //nolint:errorlint // it is never wrapped
 	return later
 }
+
+// Await takes a handler's results. If the request was put off, it waits on this goroutine and finishes it.
+func Await(answer []byte, err error) ([]byte, error) {
+	later := LaterOf(err)
+	if later == nil {
+		return answer, err
+	}
+	ready := make(chan struct{})
+	later.Wait(func() { close(ready) })
+	<-ready
+	return later.Finish()
+}

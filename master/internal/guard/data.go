@@ -86,10 +86,6 @@ func (s jobs) SaveReturn(ctx context.Context, r job.Return) (bool, error) {
 		fresh, err := guest.Here(ctx, s.returns, func(ctx context.Context) (bool, error) { return disk.SaveReturn(ctx, r) })
 		return fresh, classify(ctx, err)
 	}
-	return s.saveReturn(ctx, r)
-}
-
-func (s jobs) saveReturn(ctx context.Context, r job.Return) (bool, error) {
 	return call(ctx, s.returns, func(ctx context.Context) (bool, error) { return s.store.SaveReturn(ctx, r) })
 }
 
