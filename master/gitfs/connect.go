@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,7 +51,7 @@ func (r *repo) connect(ctx context.Context) (origin, error) {
 	e := *r.source.endpoint
 	switch e.Protocol {
 	case "file":
-		return openLocal(e.Path)
+		return openLocal(e.Path, !slices.Equal(r.source.RefSpecs, allRefs()))
 	case "ssh":
 		return r.connectSSH(ctx)
 	case "git":

@@ -33,33 +33,38 @@ type origin interface {
 	io.Closer
 }
 
-// fetch brings a remote's objects into a folder that has those of some refs, and returns its refs by their names here.
-func (r *repo) fetch(ctx context.Context, dir string, old map[string]string) (map[string]string, error) {
+// fetch brings a remote's objects into a folder that has those of some refs, and returns its refs.
+func (r *repo) fetch(ctx context.Context, dir string, old map[string]string) (found refs, err error) {
 	ctx, hangUp := context.WithCancel(ctx)
 	defer hangUp()
 	remote, err := r.connect(ctx)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	defer remote.Close()
 	adv, err := remote.AdvertisedReferencesContext(ctx)
 	if errors.Is(err, transport.ErrEmptyRemoteRepository) {
-		return map[string]string{}, nil
+		return found, nil
 	} else if err != nil {
-		return nil, err
+		return found, err
 	}
-	refs, known, peeled := map[string]string{}, map[string]bool{}, func(name string) plumbing.Hash { return cmp.Or(adv.Peeled[name], adv.References[name]) }
+	found = refs{Refs: map[string]string{}, Annotated: map[string]bool{}}
+	known, peeled := map[string]bool{}, func(name string) plumbing.Hash { return cmp.Or(adv.Peeled[name], adv.References[name]) }
+	add := func(here, name string) {
+		if found.Refs[here] = peeled(name).String(); peeled(name) != adv.References[name] {
+			found.Annotated[here] = true
+		}
+	}
 	var want, have []plumbing.Hash
 	for _, hash := range old {
 		known[hash] = true
 	}
 	for _, name := range slices.Sorted(maps.Keys(adv.References)) { // branches first, so that a tag on one of them is not fetched too
-		hash := adv.References[name]
 		for _, text := range r.source.RefSpecs {
 			if spec := gitconfig.RefSpec(text); spec.Match(plumbing.ReferenceName(name)) {
 				commit := peeled(name).String()
-				if refs[spec.Dst(plumbing.ReferenceName(name)).String()] = commit; !known[commit] {
-					want, known[commit] = append(want, hash), true
+				if add(spec.Dst(plumbing.ReferenceName(name)).String(), name); !known[commit] {
+					want, known[commit] = append(want, adv.References[name]), true
 				}
 			}
 		}
@@ -69,28 +74,28 @@ func (r *repo) fetch(ctx context.Context, dir string, old map[string]string) (ma
 	if len(want) > 0 {
 		for _, moved := range []bool{true, false} { // the commits from which refs have moved on spare the most
 			for name, hash := range old {
-				if (refs[name] != hash) == moved && len(have) < maxHaves {
+				if (found.Refs[name] != hash) == moved && len(have) < maxHaves {
 					have = append(have, plumbing.NewHash(hash))
 				}
 			}
 		}
 		if err := remote.download(ctx, adv, want, have, storage); err != nil {
-			return nil, err
+			return found, err
 		}
 		storage.Reindex()
 	}
 	for _, hash := range want {
 		if err := storage.HasEncodedObject(hash); err != nil {
 			r.objects.damaged.Store(true)
-			return nil, fmt.Errorf("%s has not come: %w", hash, err)
+			return found, fmt.Errorf("%s has not come: %w", hash, err)
 		}
 	}
 	for name := range adv.References { // as git does, follow the tags of what has been fetched
-		if strings.HasPrefix(name, tagPrefix) && refs[name] == "" && storage.HasEncodedObject(peeled(name)) == nil {
-			refs[name] = peeled(name).String()
+		if strings.HasPrefix(name, tagPrefix) && found.Refs[name] == "" && storage.HasEncodedObject(peeled(name)) == nil {
+			add(name, name)
 		}
 	}
-	return refs, nil
+	return found, nil
 }
 
 // server is a remote that speaks git's protocol.
@@ -118,9 +123,14 @@ func (s server) download(ctx context.Context, adv *packp.AdvRefs, want, have []p
 	} else if request.Capabilities.Supports(capability.Sideband) {
 		pack = sideband.NewDemuxer(sideband.Sideband, pack)
 	}
+	return addPack(to, pack)
+}
+
+// addPack stores a pack for good, or leaves nothing of it.
+func addPack(to *filesystem.Storage, pack io.Reader) error {
 	packs := filepath.Join(to.Filesystem().Root(), "objects", "pack")
 	before, _ := filepath.Glob(filepath.Join(packs, "*"))
-	err = packfile.UpdateObjectStorage(to, pack)
+	err := packfile.UpdateObjectStorage(to, pack)
 	after, _ := filepath.Glob(filepath.Join(packs, "*"))
 	for _, name := range after {
 		switch {

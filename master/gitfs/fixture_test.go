@@ -20,7 +20,7 @@ func must[T any](value T, err error) T {
 }
 
 // commit sets a branch of the repository in dir to these files. One whose text starts with "->" is a link.
-func commit(dir, branch string, files map[string]string) {
+func commit(dir, branch string, files map[string]string) plumbing.Hash {
 	storage := filesystem.NewStorage(osfs.New(dir), cache.NewObjectLRUDefault())
 	store := func(kind plumbing.ObjectType, data string) plumbing.Hash {
 		object := new(plumbing.MemoryObject)
@@ -51,4 +51,13 @@ func commit(dir, branch string, files map[string]string) {
 	}
 	hash := store(plumbing.CommitObject, fmt.Sprintf("tree %s\nauthor a <a> 1 +0000\ncommitter a <a> 1 +0000\n\nchange\n", tree(files)))
 	must(0, storage.SetReference(plumbing.NewHashReference(plumbing.NewBranchReferenceName(branch), hash)))
+	return hash
+}
+
+// annotate makes an annotated tag of a commit.
+func annotate(dir, name string, target plumbing.Hash) {
+	storage, object := filesystem.NewStorage(osfs.New(dir), cache.NewObjectLRUDefault()), new(plumbing.MemoryObject)
+	object.SetType(plumbing.TagObject)
+	must(fmt.Fprintf(object, "object %s\ntype commit\ntag %s\ntagger a <a> 1 +0000\n\nobject of no hash\n", target, name))
+	must(0, storage.SetReference(plumbing.NewHashReference(plumbing.NewTagReferenceName(name), must(storage.SetEncodedObject(object)))))
 }

@@ -19,16 +19,20 @@ import (
 )
 
 // local is a repository in a folder. As git's clone does with one, it copies the files that hold the objects.
-type local struct{ dir string }
+type local struct {
+	dir string
+	// narrowed says that the refspecs are not the default. What they leave out must not be found by a tag or a hash either.
+	narrowed bool
+}
 
-func openLocal(dir string) (local, error) {
+func openLocal(dir string, narrowed bool) (local, error) {
 	for _, dir := range []string{filepath.Join(dir, ".git"), dir, dir + ".git"} {
 		if _, err := os.Stat(filepath.Join(dir, "reftable")); err == nil {
 			return local{}, errors.New("its refs are in the format reftable, which cannot be read")
 		}
 		// Without this folder, as where a disk is not mounted, it would pass for a repository without refs.
 		if _, err := os.ReadDir(filepath.Join(dir, "refs")); err == nil {
-			return local{dir}, nil
+			return local{dir, narrowed}, nil
 		} else if errors.Is(err, fs.ErrPermission) {
 			return local{}, err
 		}
@@ -45,31 +49,78 @@ func (l local) AdvertisedReferencesContext(context.Context) (*packp.AdvRefs, err
 	if err != nil {
 		return nil, err
 	}
-	return adv, refs.ForEach(func(ref *plumbing.Reference) error {
+	var sources []*objects
+	for _, folder := range l.objectFolders() {
+		source := &objects{dir: filepath.Dir(folder)}
+		defer source.close()
+		sources = append(sources, source)
+	}
+	return adv, refs.ForEach(func(ref *plumbing.Reference) (err error) {
 		if name := ref.Name().String(); ref.Type() == plumbing.HashReference && !strings.HasSuffix(name, ".lock") {
-			adv.References[name] = ref.Hash()
+			if adv.References[name] = ref.Hash(); ref.Name().IsTag() {
+				adv.Peeled[name], err = peel(sources, ref.Hash(), 16)
+			}
 		}
-		return nil
+		return err
 	})
 }
 
-func (l local) download(ctx context.Context, _ *packp.AdvRefs, _, _ []plumbing.Hash, to *filesystem.Storage) error {
-	return copyObjects(ctx, filepath.Join(l.dir, "objects"), filepath.Join(to.Filesystem().Root(), "objects"), 5)
+// peel returns what an annotated tag points to, and the hash of any other object as it is.
+func peel(sources []*objects, hash plumbing.Hash, depth int) (_ plumbing.Hash, err error) {
+	for _, source := range sources {
+		var object plumbing.EncodedObject
+		if object, err = source.open().EncodedObject(plumbing.AnyObject, hash); errors.Is(err, plumbing.ErrObjectNotFound) {
+			continue
+		} else if err != nil || object.Type() != plumbing.TagObject || depth == 0 {
+			break
+		}
+		_, data, err := source.read(hash)
+		if target := headers(data, "object"); err == nil && len(target) > 0 {
+			return peel(sources, target[0], depth-1)
+		}
+		return hash, err
+	}
+	return hash, err
 }
 
-// copyObjects takes the loose objects first. So those that git packs meanwhile are found in the packs.
-func copyObjects(ctx context.Context, from, to string, depth int) error {
-	alternates, _ := os.ReadFile(filepath.Join(from, "info", "alternates")) // most have none
-	for line := range strings.Lines(string(alternates)) {
-		if line = strings.TrimSpace(line); line == "" || line[0] == '#' || depth == 0 {
-			continue
-		} else if !filepath.IsAbs(line) {
-			line = filepath.Join(from, line)
-		}
-		if err := copyObjects(ctx, line, to, depth-1); err != nil {
+func (l local) download(ctx context.Context, _ *packp.AdvRefs, want, _ []plumbing.Hash, to *filesystem.Storage) error {
+	copied := &objects{dir: to.Filesystem().Root()}
+	defer copied.close()
+	if l.narrowed {
+		copied.dir = filepath.Join(copied.dir, "all")
+	}
+	for _, folder := range l.objectFolders() {
+		if err := copyObjects(ctx, folder, filepath.Join(copied.dir, "objects")); err != nil {
 			return err
 		}
 	}
+	if !l.narrowed {
+		return nil
+	}
+	return copyReachable(ctx, copied, to, want)
+}
+
+// objectFolders returns the repository's own, and those that it borrows from. Git follows five steps of those.
+func (l local) objectFolders() []string {
+	var from func(folder string, depth int) []string
+	from = func(folder string, depth int) []string {
+		folders := []string{folder}
+		alternates, _ := os.ReadFile(filepath.Join(folder, "info", "alternates")) // most have none
+		for line := range strings.Lines(string(alternates)) {
+			if line = strings.TrimSpace(line); line == "" || line[0] == '#' || depth == 0 {
+				continue
+			} else if !filepath.IsAbs(line) {
+				line = filepath.Join(folder, line)
+			}
+			folders = append(folders, from(filepath.Clean(line), depth-1)...)
+		}
+		return folders
+	}
+	return from(filepath.Join(l.dir, "objects"), 5)
+}
+
+// copyObjects takes the loose objects first. So those that git packs meanwhile are found in the packs.
+func copyObjects(ctx context.Context, from, to string) error {
 	return fs.WalkDir(os.DirFS(from), ".", func(name string, _ fs.DirEntry, err error) error {
 		dir, file := path.Split(name)
 		names := []string{name}

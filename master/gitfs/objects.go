@@ -123,19 +123,24 @@ func (o *objects) read(hash plumbing.Hash) (kind plumbing.ObjectType, data []byt
 	return kind, data, err
 }
 
-// peel returns the tree of a commit, or of a tag of one, and otherwise zero.
-func (o *objects) peel(hash plumbing.Hash) (plumbing.Hash, error) {
-	for range 16 {
-		kind, data, err := o.read(hash)
-		if err != nil || kind != plumbing.CommitObject && kind != plumbing.TagObject {
-			return plumbing.ZeroHash, err
-		}
-		line, _, _ := bytes.Cut(data, []byte("\n")) // "tree" or "object", and a hash
-		if hash = plumbing.NewHash(string(line[bytes.IndexByte(line, ' ')+1:])); kind == plumbing.CommitObject {
-			return hash, nil
+// readTreeOf returns the tree of a commit, and zero for any other object.
+func (o *objects) readTreeOf(hash plumbing.Hash) (plumbing.Hash, error) {
+	kind, data, err := o.read(hash)
+	if trees := headers(data, "tree"); err == nil && kind == plumbing.CommitObject && len(trees) > 0 {
+		return trees[0], nil
+	}
+	return plumbing.ZeroHash, err
+}
+
+// headers returns the hashes that a commit or a tag has under a name.
+func headers(object []byte, name string) (hashes []plumbing.Hash) {
+	head, _, _ := bytes.Cut(object, []byte("\n\n"))
+	for line := range strings.SplitSeq(string(head), "\n") {
+		if hash, found := strings.CutPrefix(line, name+" "); found {
+			hashes = append(hashes, plumbing.NewHash(hash))
 		}
 	}
-	return plumbing.ZeroHash, nil
+	return hashes
 }
 
 func (o *objects) treeOf(commit plumbing.Hash) (tree plumbing.Hash, err error) {
@@ -143,7 +148,7 @@ func (o *objects) treeOf(commit plumbing.Hash) (tree plumbing.Hash, err error) {
 	defer o.mu.Unlock()
 	tree, known := o.commits.Get(string(commit[:]))
 	if !known {
-		if tree, err = o.peel(commit); err == nil {
+		if tree, err = o.readTreeOf(commit); err == nil {
 			o.commits.Put(string(commit[:]), tree)
 		}
 	}
@@ -164,7 +169,7 @@ func (o *objects) treeOfPrefix(prefix string) (tree plumbing.Hash, err error) {
 	hashes, err := o.open().HashesWithPrefix(start)
 	plumbing.HashesSort(hashes)
 	if hashes = slices.DeleteFunc(slices.Compact(hashes), func(h plumbing.Hash) bool { return !strings.HasPrefix(h.String(), prefix) }); len(hashes) == 1 {
-		tree, err = o.peel(hashes[0])
+		tree, err = o.readTreeOf(hashes[0])
 	}
 	if err == nil {
 		o.commits.Put("hex "+prefix, tree)

@@ -2,6 +2,7 @@ package gitfs
 
 import (
 	"path"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -16,6 +17,15 @@ func FuzzNoNameOfATreeLeadsElsewhere(f *testing.F) {
 			if path.Dir(path.Join("top", e.name)) != "top" || i > 0 && entries[i-1].name >= e.name {
 				t.Errorf("%q gives the name %q", data, e.name)
 			}
+		}
+	})
+}
+
+func FuzzAMessageAddsNoHeaders(f *testing.F) {
+	f.Add("tree 1a\nparent 2b\nparent 3c", "parent 4d\n")
+	f.Fuzz(func(t *testing.T, head, message string) {
+		if got, want := headers([]byte(head+"\n\n"+message), "parent"), headers([]byte(head), "parent"); !slices.Equal(got, want) {
+			t.Errorf("%q has the parents %v, and with the message %q %v", head, want, message, got)
 		}
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -39,9 +40,15 @@ type state struct {
 	Version int
 	// Folder numbers the folder with the objects, to which Changes fetches have added.
 	Folder, Changes int
-	// Refs has the hash of each, with tags peeled where the remote has done so.
-	Refs     map[string]string
+	refs
 	branches map[string]bool
+}
+
+// refs are those of a remote, by their names here.
+type refs struct {
+	// Refs has the hash of each. That of an annotated tag is the hash of what it points to.
+	Refs      map[string]string
+	Annotated map[string]bool
 }
 
 // repo is the local copy of a remote.
@@ -181,9 +188,9 @@ func (r *repo) renew(ctx context.Context) (changed bool, err error) {
 		have = old.Refs
 	}
 	if err == nil {
-		next.Refs, err = r.fetch(ctx, r.folderOf(&next), have)
+		next.refs, err = r.fetch(ctx, r.folderOf(&next), have)
 	}
-	if changed = old == nil || !maps.Equal(old.Refs, next.Refs); err != nil || !changed && !afresh {
+	if changed = old == nil || !maps.Equal(old.Refs, next.Refs) || !maps.Equal(old.Annotated, next.Annotated); err != nil || !changed && !afresh {
 		return false, err
 	}
 	text, _ := json.Marshal(next)
@@ -204,8 +211,8 @@ func (r *repo) resolve(s *state, kinds []string, refs ...string) (tree plumbing.
 				names = []string{branchPrefix + ref}
 			case "tag":
 				names = []string{tagPrefix + ref}
-			default: // Salt hands such a one to git, which takes these too
-				names = []string{ref, "refs/" + ref, tagPrefix + ref, "refs/remotes/" + ref}
+			default: // Salt hands such a one to git, which takes these too. But it finds no tree in an annotated tag.
+				names = slices.DeleteFunc([]string{ref, "refs/" + ref, tagPrefix + ref, "refs/remotes/" + ref}, func(name string) bool { return s.Annotated[name] })
 			}
 			for _, name := range names {
 				if hash := s.Refs[name]; hash != "" && tree.IsZero() && err == nil {

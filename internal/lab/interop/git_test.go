@@ -90,7 +90,7 @@ func TestFilesFromGitAreSalts(t *testing.T) {
 	a.Commit("master", map[string]string{"f": "a4"})
 	check(t, os.RemoveAll(filepath.Join(a.Dir, "module")))
 	a.Commit("dev", map[string]string{"f": "a5", "sub/g": "a6"})
-	a.Commit("team/x", map[string]string{"sub/f": "a7"})
+	aside := a.Commit("team/x", map[string]string{"sub/f": "a7"})
 	a.Git("tag", "dev")
 	a.Git("gc", "-q")
 	b.Commit("main", map[string]string{"f": "b1", "sub/g": "b2", "g": "b3"})
@@ -102,16 +102,23 @@ func TestFilesFromGitAreSalts(t *testing.T) {
 		choice("saltenv_whitelist", []string{"base", "d.*"}, "base, v*"), choice("saltenv_blacklist", []string{"v?"}, "dev"), choice("disable_saltenv_mapping", true),
 		choice("ref_types", []string{"tag", "branch"}, []string{"branch"}, []string{"branch", "sha"}), choice("refspecs", []string{"+refs/heads/d*:refs/remotes/origin/d*", "+refs/heads/ma*:refs/remotes/origin/ma*"}),
 	}
-	envs := []string{"base", "master", "main", "dev", "team/x", "v1", "qa", "other", first[:7]}
+	envs := []string{"base", "master", "main", "dev", "team/x", "v1", "qa", "other", first[:7], aside[:7]}
 	var names []string
 	for _, mount := range []string{"", "m/", "m/n/"} {
 		for _, name := range []string{"f", "g", "up", "sub/f", "sub/g", "sub/up", "deep/é", "dir", "dir/f", "gone", "abs", "sub", "module"} {
 			names = append(names, mount+name)
 		}
 	}
+	// Chance seldom puts these together: an annotated tag is no "sha", and what refspecs leave out has no tag or hash.
+	some := saltlab.Options{"refspecs": []string{"+refs/heads/d*:refs/remotes/origin/d*"}}
+	rare := [][]any{
+		{saltlab.Options{"ref_types": []string{"branch", "sha"}}, saltlab.Options{"fallback": "v1"}},
+		{saltlab.Options{"ref_types": []string{"sha"}}, saltlab.Options{"fallback": "dev"}},
+		{saltlab.Options{"ref_types": []string{"tag", "branch"}}, saltlab.Options{"base": "dev"}, some},
+	}
 	var cases [][]any
 	var ours []payload.Raw
-	for round := range gitRounds() {
+	for round := range gitRounds() + len(rare) {
 		random := rand.New(rand.NewPCG(1, uint64(round)))
 		var remotes []any
 		for _, url := range []string{a.URL(), b.URL()} {
@@ -121,8 +128,12 @@ func TestFilesFromGitAreSalts(t *testing.T) {
 			}
 			remotes = append(remotes, saltlab.Options{url: own})
 		}
+		globals := someOf(random, choices[:5])
+		if i := round - gitRounds(); i >= 0 {
+			remotes, globals = []any{saltlab.Options{a.URL(): append(rare[i], saltlab.Options{"name": "rare"})}}, nil
+		}
 		options := saltlab.Options{"gitfs_remotes": remotes, "fileserver_backend": [][]string{{"roots", "gitfs"}, {"git", "roots"}, {"gitfs"}}[round%3]}
-		for _, global := range someOf(random, choices[:5]) {
+		for _, global := range globals {
 			for name, value := range global.(saltlab.Options) {
 				options["gitfs_"+name] = value
 			}
