@@ -61,7 +61,7 @@ func (r Runner) build() Event {
 	if r.Wheel {
 		tag, kind = "salt/wheel/", "wheel."
 	}
-	data := new(payload.Builder).Text("fun", kind+r.Fun).Text("jid", r.JID).Text("user", r.User).Optional("fun_args", r.Args)
+	data := new(payload.Builder).Grow(len(r.Args)+len(r.Value)+200).Text("fun", kind+r.Fun).Text("jid", r.JID).Text("user", r.User).Optional("fun_args", r.Args)
 	if r.Stage == StageReturn {
 		if !r.Success {
 			data.Int("retcode", 1)

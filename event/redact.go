@@ -15,10 +15,13 @@ const Redacted = "REDACTED"
 // maxRedactDepth bounds the search for secrets. What lies deeper is replaced unread.
 const maxRedactDepth = 32
 
-// secretNames are the fields, keyword arguments and HTTP headers that hold secrets.
-var secretNames = map[string]bool{
-	"password": true, "passwd": true, "passphrase": true, "token": true, "tok": true, "_ipc_token": true, "priv": true,
-	"x-auth-token": true, "authorization": true, "proxy-authorization": true, "cookie": true,
+// isSecretName reports whether a field, keyword argument or HTTP header of this name holds a secret.
+func isSecretName(lower []byte) bool {
+	switch string(lower) {
+	case "password", "passwd", "passphrase", "token", "tok", "_ipc_token", "priv", "x-auth-token", "authorization", "proxy-authorization", "cookie":
+		return true
+	}
+	return false
 }
 
 // Redact returns e without the secrets that Salt puts on its bus: the root key,
@@ -58,10 +61,14 @@ func (r redactor) secret(name []byte) bool {
 	var room [32]byte
 	lower := room[:0]
 	for _, c := range string(name) {
-		lower = utf8.AppendRune(lower, unicode.ToLower(c))
+		if c >= utf8.RuneSelf {
+			lower = utf8.AppendRune(lower, unicode.ToLower(c))
+		} else if lower = append(lower, byte(c)); 'A' <= c && c <= 'Z' {
+			lower[len(lower)-1] += 'a' - 'A'
+		}
 	}
 	lower = bytes.TrimPrefix(lower, []byte("__pub_"))
-	return secretNames[string(lower)] || len(lower) > 0 && string(lower) == r.also
+	return isSecretName(lower) || len(lower) > 0 && string(lower) == r.also
 }
 
 // value returns v without its secrets, or nil if it has none.

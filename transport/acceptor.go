@@ -29,7 +29,7 @@ type acceptor struct {
 	role    Role
 	memory  *Memory // nil if the peers are local
 	hosts   *Hosts
-	replies spare.Pool[[maxLent]byte]
+	replies [lentSizes]spare.Pool[[]byte]
 
 	mu        sync.Mutex
 	peers     map[*Peer]struct{}

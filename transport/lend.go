@@ -1,17 +1,22 @@
 package transport
 
 import (
+	"math/bits"
 	"slices"
 
 	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/internal/reply"
 )
 
-// Replies of these sizes, such as chunks of files, are worth a buffer that is used again.
+// Replies of up to maxLent bytes, such as lists and chunks of files, get a buffer that is used again.
+// Those come in a few sizes, each half the one before.
 const (
-	minLent = 256 << 10
-	maxLent = 1<<20 + 16<<10
+	maxLent   = 1<<20 + 16<<10
+	lentSizes = 7
 )
+
+// sizeFor returns which of the sizes holds a reply of at most maxLent bytes.
+func sizeFor(size int) int { return min(bits.Len(uint(maxLent/size)), lentSizes) - 1 }
 
 type lenderDoor = private.Door[reply.Lender]
 
@@ -21,6 +26,7 @@ type lender struct{ *Peer }
 // loan is a reply's buffer, and its share of the budget.
 type loan struct {
 	buffer []byte
+	pooled *[]byte
 	held   hold
 }
 
@@ -32,10 +38,13 @@ func (p lender) Lend(size int) ([]byte, error) {
 	if err := p.reserve(&l.held, size); err != nil {
 		return nil, err
 	}
-	if size < minLent || size > maxLent {
+	if size > maxLent {
 		l.buffer = make([]byte, 0, size)
 	} else {
-		l.buffer = p.server.replies.Get()[:0]
+		if l.pooled = p.server.replies[sizeFor(size)].Get(); *l.pooled == nil {
+			*l.pooled = make([]byte, 0, maxLent>>sizeFor(size))
+		}
+		l.buffer = *l.pooled
 	}
 	p.server.mu.Lock()
 	defer p.server.mu.Unlock()
@@ -80,7 +89,7 @@ func (p *Peer) loanOf(reply []byte) *loan {
 }
 
 func (p *Peer) repay(l *loan) {
-	if l.held.release(); cap(l.buffer) == maxLent {
-		p.server.replies.Put((*[maxLent]byte)(l.buffer[:maxLent]))
+	if l.held.release(); l.pooled != nil {
+		p.server.replies[sizeFor(cap(l.buffer))].Put(l.pooled)
 	}
 }

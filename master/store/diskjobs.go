@@ -35,7 +35,8 @@ const touchInterval = time.Second
 // DiskJobs keeps jobs as Salt's local_cache does, in <cacheDir>/jobs.
 //
 // On Linux a return costs five system calls (mkdir, open, write, close, rename)
-// and four more if it names an outputter. Nothing is synced.
+// and four more if it names an outputter. Nothing is synced. A return of 1 MiB or more is written
+// past the system's cache, so it waits for the disk.
 //
 // Minions called "jid", "nocache" or "endtime" collide with Salt's own files.
 // Their returns are kept under names that this store reads and Salt skips.

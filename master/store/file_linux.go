@@ -31,20 +31,62 @@ func withFile(op, path string, flags int, use func(fd int) error) error {
 
 func writeNew(path string, parts [][]byte) error {
 	return withFile("write", path, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, func(fd int) error {
-		for len(parts) > 0 {
-			n, err := uninterrupted(func() (int, error) { return unix.Writev(fd, parts) })
-			if err != nil {
-				return err
-			}
-			for ; len(parts) > 0 && n >= len(parts[0]); parts = parts[1:] {
-				n -= len(parts[0])
-			}
-			if n > 0 {
-				parts[0] = parts[0][n:]
-			}
-		}
-		return nil
+		return writeAll(fd, writeDirect(fd, parts))
 	})
+}
+
+func writeAll(fd int, parts [][]byte) error {
+	for len(parts) > 0 {
+		n, err := uninterrupted(func() (int, error) { return unix.Writev(fd, parts) })
+		if err != nil {
+			return err
+		}
+		parts = after(parts, n)
+	}
+	return nil
+}
+
+// after drops n bytes from the start of parts.
+func after(parts [][]byte, n int) [][]byte {
+	for ; len(parts) > 0 && n >= len(parts[0]); parts = parts[1:] {
+		n -= len(parts[0])
+	}
+	if n > 0 {
+		parts[0] = parts[0][n:]
+	}
+	return parts
+}
+
+// Files from directFrom bytes on are written past the system's cache, in pieces of directPiece.
+// They are seldom read again, and filling the cache can cost more than all else that a large return does.
+const directFrom, directPiece, directBlock = 1 << 20, 512 << 10, 4 << 10
+
+// writeDirect returns what is left to write in the usual way: the end that fills no block, and
+// all from the first failure on. Not every file system can do this, and a lasting error will show again.
+func writeDirect(fd int, parts [][]byte) [][]byte {
+	left := 0
+	for _, part := range parts {
+		left += len(part)
+	}
+	if left < directFrom {
+		return parts
+	} else if _, err := unix.FcntlInt(uintptr(fd), unix.F_SETFL, unix.O_DIRECT); err != nil {
+		return parts
+	}
+	defer unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0) //nolint:errcheck // if it fails, so does the next write
+	buffer := make([]byte, directPiece)               // Go starts one of this size on a page, as the system wants
+	for left >= directBlock {
+		piece, filled := buffer[:min(directPiece, left&^(directBlock-1))], 0
+		for _, part := range parts {
+			filled += copy(piece[filled:], part)
+		}
+		n, _ := unix.Write(fd, piece)
+		if n <= 0 {
+			break
+		}
+		parts, left = after(parts, n), left-n
+	}
+	return parts
 }
 
 // readFile reads a file that probably has this size.

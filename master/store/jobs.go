@@ -61,7 +61,15 @@ func checkIDs(jid, minion string) error {
 //
 // The value is one of the parts, so that a large one need not be copied.
 func outcomeOf(r job.Return) (parts [][]byte) {
-	retcode, success := r.Raw.Get("retcode"), r.Raw.Get("success")
+	var retcode, success payload.Raw
+	for key, value := range r.Raw.Fields() { // one pass, as the value may be large
+		switch name, _ := key.Bytes(); string(name) {
+		case "retcode":
+			retcode = value
+		case "success":
+			success = value
+		}
+	}
 	if r.Raw == nil {
 		retcode, success = payload.AppendInt(nil, int64(r.Retcode)), payload.Bool(r.Success)
 	}

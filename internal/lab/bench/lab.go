@@ -136,21 +136,22 @@ func (l *lab) measure(daemon *saltlab.Node, ops int, round func()) cost {
 	return cost{(daemon.Usage().CPU - before) / time.Duration(len(took)*ops), quantile(took, 0.5) / time.Duration(ops)}
 }
 
+func (l *lab) ownCPU() time.Duration {
+	var usage syscall.Rusage
+	l.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
+
 // ownCost returns this process's CPU for one call of f, over two seconds.
 func (l *lab) ownCost(f func() error) time.Duration {
-	used := func() time.Duration {
-		var usage syscall.Rusage
-		l.check(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
-		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
-	}
-	calls, before := 0, used()
+	calls, before := 0, l.ownCPU()
 	for start := time.Now(); time.Since(start) < 2*time.Second; {
 		for range 100 {
 			l.check(f())
 			calls++
 		}
 	}
-	return (used() - before) / time.Duration(calls)
+	return (l.ownCPU() - before) / time.Duration(calls)
 }
 
 func timed(f func()) time.Duration {

@@ -90,9 +90,9 @@ func measurePostgres(l *lab) {
 	l.report(work{"1 KiB returns into PostgreSQL", rate, 20}, 1/took.wall.Seconds())
 }
 
-// measureGit lists an environment of 2,000 files from git, and one from file_roots.
-func measureGit(l *lab) {
-	const size, round = 2000, 100
+// measureGit lists an environment of some files from git, and one from file_roots.
+func measureGit(l *lab, count string, size int) {
+	const round = 100
 	saltlab.NeedDrivers(l.t, l.release())
 	repository, files := saltlab.NewRepository(l.t), map[string]string{}
 	for i := range size {
@@ -116,6 +116,6 @@ func measureGit(l *lab) {
 			return err
 		})
 	})
-	l.report(work{"Lists of 2,000 files from git", rate, 10}, 1/took.wall.Seconds())
-	l.report(work{"A list of 2,000 files from git", cpu, 0}, ms(took.cpu))
+	l.report(work{"Lists of " + count + " files from git", rate, 10}, 1/took.wall.Seconds())
+	l.report(work{"A list of " + count + " files from git", cpu, 0}, ms(took.cpu))
 }

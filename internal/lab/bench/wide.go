@@ -153,6 +153,11 @@ func measureRotation(l *lab, size int) {
 	m.Start()
 	c, all := l.connect(m), target.Glob("*")
 	f.follow(size)
+	var online []string
+	for i := range size {
+		online = append(online, minionID(i))
+	}
+	f.run(c, target.List(online...), size, 0) // in its first request each minion also makes its token, which outlasts rotations
 	_, err := f.minions[size].SignIn(l.ctx)
 	l.check(err)
 	rotations, err := l.backend(m).Subscribe(l.ctx, "key")
@@ -163,7 +168,9 @@ func measureRotation(l *lab, size int) {
 		l.check(err)
 	}
 	var signIns uint64
+	before := m.Usage().CPU + l.ownCPU()
 	took := timed(func() { f.run(c, all, size, 0) })
+	used := m.Usage().CPU + l.ownCPU() - before
 	for _, minion := range f.minions[:size] {
 		signIns += minion.Stats().SignIns
 	}
@@ -171,4 +178,5 @@ func measureRotation(l *lab, size int) {
 		l.t.Fatalf("only %d sign-ins, so the keys did not rotate", signIns)
 	}
 	l.report(work{fmt.Sprintf("test.ping to all %d just after a rotation", size), wall, map[int]float64{fleetSize: 2}[size]}, ms(took))
+	l.report(work{fmt.Sprintf("Master and load together, for that ping to %d", size), cpu, 0}, ms(used))
 }

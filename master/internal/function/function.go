@@ -34,6 +34,8 @@ func Add[In, Out any](t *Table, name string, f func(context.Context, In) (Out, e
 		out, err := f(ctx, in)
 		if err != nil {
 			return nil, err
+		} else if encoded, ok := any(out).(payload.Raw); ok && len(encoded) > 0 { // it may be large, so it is not copied
+			return payload.Parse(encoded)
 		}
 		return payload.Marshal(out)
 	}))

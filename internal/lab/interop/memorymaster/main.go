@@ -5,12 +5,14 @@ import (
 	"context"
 	"log"
 	"os"
+	"runtime/debug"
 
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/store"
 )
 
 func main() {
+	debug.SetGCPercent(25) // as the starter does
 	cfg, err := master.LoadConfig(os.Args[len(os.Args)-1], nil)
 	if err != nil {
 		log.Fatal(err)
