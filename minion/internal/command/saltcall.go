@@ -3,6 +3,7 @@ package command
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -21,6 +22,10 @@ import _ "embed" // for the executor
 
 // maxSaltCalls bounds the runs of salt-call at once, as each takes about 100 MiB.
 const maxSaltCalls = 4
+
+// errFolderRace ends a salt-call when another process makes one of its three folders just as it does.
+// It has not begun the function then, since the executor first cuts off what is printed.
+var errFolderRace = errors.New("salt-call could not make its folders")
 
 //go:embed saltcall.py
 var executor []byte
@@ -55,7 +60,12 @@ func SaltCall(program, configDir string, filters func(context.Context) ([]pillar
 				return nil, err
 			}
 		}
-		return runSaltCall(ctx, program, configDir, call.Fun, request)
+		for folders := 3; ; folders-- {
+			value, err := runSaltCall(ctx, program, configDir, call.Fun, request)
+			if folders == 0 || !errors.Is(err, errFolderRace) {
+				return value, err
+			}
+		}
 	}
 }
 
@@ -101,6 +111,8 @@ func runSaltCall(ctx context.Context, program, configDir, fun string, request sa
 		complaint := string(bytes.TrimSpace(printed))
 		if strings.Contains(complaint, "'"+fun+"' is not available.") && !strings.Contains(complaint, "Possible reasons") {
 			return nil, function.ErrUnknown
+		} else if strings.Contains(complaint, "Failed to create directory path") && strings.Contains(complaint, "File exists") {
+			return nil, fmt.Errorf("%w: %s", errFolderRace, complaint)
 		}
 		return nil, fmt.Errorf("salt-call ended with %s, and gave no result: %s", cmd.ProcessState, complaint)
 	}
