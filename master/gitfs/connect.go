@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -51,7 +50,7 @@ func (r *repo) connect(ctx context.Context) (origin, error) {
 	e := *r.source.endpoint
 	switch e.Protocol {
 	case "file":
-		return openLocal(e.Path, !slices.Equal(r.source.RefSpecs, allRefs()))
+		return openLocal(e.Path)
 	case "ssh":
 		return r.connectSSH(ctx)
 	case "git":

@@ -18,21 +18,17 @@ import (
 	"github.com/saltwire/saltwire/internal/atomicfile"
 )
 
-// local is a repository in a folder. As git's clone does with one, it copies the files that hold the objects.
-type local struct {
-	dir string
-	// narrowed says that the refspecs are not the default. What they leave out must not be found by a tag or a hash either.
-	narrowed bool
-}
+// local is a repository in a folder.
+type local struct{ dir string }
 
-func openLocal(dir string, narrowed bool) (local, error) {
+func openLocal(dir string) (local, error) {
 	for _, dir := range []string{filepath.Join(dir, ".git"), dir, dir + ".git"} {
 		if _, err := os.Stat(filepath.Join(dir, "reftable")); err == nil {
 			return local{}, errors.New("its refs are in the format reftable, which cannot be read")
 		}
 		// Without this folder, as where a disk is not mounted, it would pass for a repository without refs.
 		if _, err := os.ReadDir(filepath.Join(dir, "refs")); err == nil {
-			return local{dir, narrowed}, nil
+			return local{dir}, nil
 		} else if errors.Is(err, fs.ErrPermission) {
 			return local{}, err
 		}
@@ -83,19 +79,15 @@ func peel(sources []*objects, hash plumbing.Hash, depth int) (_ plumbing.Hash, e
 	return hash, err
 }
 
+// download links or copies all the files of objects into the folder "all", where git's own cleaning cannot take them away.
+// Only what is wanted goes on from there, so that no hash leads to a stash, or to what else the refspecs leave out.
 func (l local) download(ctx context.Context, _ *packp.AdvRefs, want, _ []plumbing.Hash, to *filesystem.Storage) error {
-	copied := &objects{dir: to.Filesystem().Root()}
+	copied := &objects{dir: filepath.Join(to.Filesystem().Root(), "all")}
 	defer copied.close()
-	if l.narrowed {
-		copied.dir = filepath.Join(copied.dir, "all")
-	}
 	for _, folder := range l.objectFolders() {
 		if err := copyObjects(ctx, folder, filepath.Join(copied.dir, "objects")); err != nil {
 			return err
 		}
-	}
-	if !l.narrowed {
-		return nil
 	}
 	return copyReachable(ctx, copied, to, want)
 }

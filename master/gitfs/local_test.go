@@ -32,6 +32,19 @@ func TestWhatRefSpecsLeaveOutHasNoTagOrHash(t *testing.T) {
 	s.expect(3)
 }
 
+func TestNoHashLeadsToAStashOrToADroppedCommit(t *testing.T) {
+	url := t.TempDir()
+	kept, stashed, dropped := commit(url, "master", version(1)), commit(url, "stash", version(2)), commit(url, "dropped", version(3))
+	must(0, os.Rename(filepath.Join(url, "refs", "heads", "stash"), filepath.Join(url, "refs", "stash")))
+	must(0, os.Remove(filepath.Join(url, "refs", "heads", "dropped")))
+	s := start(t, t.TempDir(), gitfs.Config{Files: []gitfs.Remote{{URL: url}}})
+	for env, want := range map[string]bool{kept.String(): true, stashed.String(): false, dropped.String()[:7]: false} {
+		if s.serves(env) != want {
+			t.Errorf("the environment %s is served: %v", env, !want)
+		}
+	}
+}
+
 func TestAnAnnotatedTagIsATagAndNoHash(t *testing.T) {
 	// Its objects are in another repository, as after git clone --shared.
 	url, lender := t.TempDir(), t.TempDir()

@@ -1,13 +1,17 @@
 package gitfs
 
 import (
+	"bufio"
+	"cmp"
+	"compress/zlib"
 	"context"
+	"encoding/binary"
 	"io"
 	"slices"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
-	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	githash "github.com/go-git/go-git/v5/plumbing/hash"
 	"github.com/go-git/go-git/v5/storage/filesystem"
 	"golang.org/x/sync/errgroup"
 )
@@ -42,13 +46,39 @@ func copyReachable(ctx context.Context, from *objects, to *filesystem.Storage, w
 	}
 	pack, packer := io.Pipe()
 	var packing errgroup.Group
-	packing.Go(func() error {
-		_, err := packfile.NewEncoder(packer, from.open(), false).Encode(lacking, 0)
-		return packer.CloseWithError(err)
-	})
+	packing.Go(func() error { return packer.CloseWithError(from.pack(ctx, packer, lacking)) })
 	defer packing.Wait() //nolint:errcheck // its error goes through the pipe
 	defer pack.Close()
 	return addPack(to, pack)
+}
+
+// pack writes objects in git's format for packs, one at a time. The encoder of go-git would read them all into memory first.
+func (o *objects) pack(ctx context.Context, to io.Writer, hashes []plumbing.Hash) error {
+	sum := githash.New(githash.CryptoType)
+	out := bufio.NewWriter(io.MultiWriter(to, sum)) // it keeps an error for Flush
+	_, _ = out.Write(binary.BigEndian.AppendUint32([]byte("PACK\x00\x00\x00\x02"), uint32(len(hashes))))
+	deflate, _ := zlib.NewWriterLevel(out, zlib.BestSpeed)
+	for _, name := range hashes {
+		err := o.with(name, func(object plumbing.EncodedObject, content io.Reader) error {
+			head := []byte{byte(object.Type())<<4 | byte(object.Size()&15)}
+			if more := uint64(object.Size() >> 4); more > 0 {
+				head[0] |= 0x80
+				head = binary.AppendUvarint(head, more)
+			}
+			_, _ = out.Write(head)
+			deflate.Reset(out)
+			_, err := io.Copy(deflate, content)
+			return cmp.Or(err, deflate.Close(), ctx.Err())
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := out.Flush(); err != nil {
+		return err
+	}
+	_, err := to.Write(sum.Sum(nil))
+	return err
 }
 
 // referredBy returns the objects that one names, with the files apart, as those name none.

@@ -84,7 +84,7 @@ func newRemote(c Remote) (r *remote, err error) {
 		c.RefTypes = []string{"branch", "tag", "sha"}
 	}
 	if len(c.RefSpecs) == 0 {
-		c.RefSpecs = allRefs()
+		c.RefSpecs = []string{"+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"}
 	}
 	r = &remote{Remote: c, mapped: map[string]bool{c.listedBase: true}}
 	r.id = strings.Replace(cmp.Or(c.id, c.URL), c.URL, redact(c.URL), 1)
@@ -101,10 +101,6 @@ func newRemote(c Remote) (r *remote, err error) {
 		return nil, fmt.Errorf("the git remote %q: %w", r.id, err)
 	}
 	return r, nil
-}
-
-func allRefs() []string {
-	return []string{"+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*"}
 }
 
 func (r *remote) check() (err error) {
