@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 
 	"github.com/saltwire/saltwire/internal/structs"
 	"github.com/saltwire/saltwire/job"
@@ -40,10 +39,10 @@ func encodeFields(m any) (payload.Raw, error) {
 	for _, f := range structs.Of(v.Type()) {
 		field := v.FieldByIndex(f.Index)
 		value, encoded := reflect.TypeAssert[payload.Raw](field)
-		switch role := f.Tag.Get("salt"); {
-		case role == "rest":
+		switch {
+		case f.Role == "rest":
 			load.Copy(value)
-		case role == "load", f.OmitEmpty && field.IsZero():
+		case f.Role == "load", f.OmitEmpty && field.IsZero():
 		case encoded:
 			load.Raw(f.Key, value)
 		default:
@@ -91,8 +90,8 @@ func decodeFields(load payload.Raw, m any) error {
 	v := reflect.ValueOf(m).Elem()
 	fields := structs.Of(v.Type())
 	var rest *payload.Builder
-	for _, f := range fields {
-		switch f.Tag.Get("salt") {
+	for i := range fields {
+		switch f := &fields[i]; f.Role {
 		case "load":
 			v.FieldByIndex(f.Index).SetBytes(load)
 		case "rest":
@@ -102,13 +101,22 @@ func decodeFields(load payload.Raw, m any) error {
 	}
 	for key, value := range load.Fields() {
 		name, _ := key.Bytes()
-		i := slices.IndexFunc(fields, func(f structs.Field) bool { return f.Key == string(name) && f.Tag.Get("salt") == "" })
-		if i >= 0 {
-			if err := Decode(value, v.FieldByIndex(fields[i].Index).Addr().Interface()); err != nil {
+		if f := fieldFor(fields, name); f != nil {
+			if err := Decode(value, v.FieldByIndex(f.Index).Addr().Interface()); err != nil {
 				return fmt.Errorf("%s: %w", name, err)
 			}
 		} else if rest != nil {
 			rest.Entry(key, value)
+		}
+	}
+	return nil
+}
+
+// fieldFor runs for each key of each message, so it copies no field.
+func fieldFor(fields structs.Fields, key []byte) *structs.Field {
+	for i := range fields {
+		if f := &fields[i]; f.Key == string(key) && f.Role == "" {
+			return f
 		}
 	}
 	return nil

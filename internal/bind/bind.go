@@ -48,7 +48,7 @@ func Of(t reflect.Type) (*Signature, error) {
 			}
 			s.defaults[field.Key] = value
 		}
-		switch role := field.Tag.Get("salt"); role {
+		switch field.Role {
 		case "args":
 			s.Args = &field
 		case "kwargs":
@@ -58,7 +58,7 @@ func Of(t reflect.Type) (*Signature, error) {
 				s.Positional++
 			}
 		default:
-			return nil, fmt.Errorf("%s.%s has the unknown tag salt:%q", t, field.Name, role)
+			return nil, fmt.Errorf("%s.%s has the unknown tag salt:%q", t, field.Name, field.Role)
 		}
 	}
 	return s, nil
@@ -76,7 +76,7 @@ func (s *Signature) Default(field *structs.Field) payload.Raw {
 	return zero
 }
 
-func required(field *structs.Field) bool { return field.Tag.Get("salt") == "required" }
+func required(field *structs.Field) bool { return field.Role == "required" }
 
 // UnknownError lists the keywords that no parameter takes.
 type UnknownError []job.Keyword

@@ -15,6 +15,8 @@ type Field struct {
 	reflect.StructField
 	// Key is the name in the msgpack tag, else in the json tag, else the Go name in snake case.
 	Key string
+	// Role is the salt tag.
+	Role string
 	// OmitEmpty and OmitZero are the tag's options of those names.
 	OmitEmpty, OmitZero bool
 	// Doubled says that another field, embedded no deeper, has the same Key.
@@ -72,7 +74,7 @@ func collect(t reflect.Type, path []int, open []reflect.Type) (fields Fields) {
 		case f.Anonymous && key == "" && inner.Kind() == reflect.Struct:
 			fields = append(fields, collect(inner, f.Index, append(open, t))...)
 		case f.IsExported():
-			field := Field{StructField: f, Key: key, tagged: key != ""}
+			field := Field{StructField: f, Key: key, Role: f.Tag.Get("salt"), tagged: key != ""}
 			if key == "" {
 				field.Key = snakeCase(f.Name)
 			}

@@ -40,17 +40,14 @@ func measureFeatures(l *lab, size int) {
 	l.check(err)
 
 	timeAll := func(name string, ask func() string) {
-		l.report(work{fmt.Sprintf("%s, %d minions", name, size), wall, 0}, ms(l.measure(m.Node, 1, func() {
-			answer, named := ask(), map[string]bool{}
-			for _, after := range strings.Split(answer, "minion")[1:] {
-				named["minion"+after[:min(5, len(after))]] = true
+		var answers []string // checked after the timing, which is not to hold the check
+		cost := l.measure(m.Node, 1, func() { answers = append(answers, ask()) })
+		for _, answer := range answers {
+			if silent := unanswered(answer, size); silent != "" {
+				l.t.Fatalf("%s lacks %s: %.300s", name, silent, answer)
 			}
-			for i := range size {
-				if !named[minionID(i)] || strings.Contains(answer, "did not return") {
-					l.t.Fatalf("%s lacks %s: %.300s", name, minionID(i), answer)
-				}
-			}
-		}).wall))
+		}
+		l.report(work{fmt.Sprintf("%s, %d minions", name, size), wall, 0}, ms(cost.wall))
 	}
 	command := func(name string, args ...string) func() string {
 		program := l.command(name)
@@ -73,4 +70,21 @@ func measureFeatures(l *lab, size int) {
 	timeAll("Library: read the mine", func() string {
 		return text(channel.Ask(l.ctx, f.minions[0], message.MineGet{Target: message.TargetOf(target.Glob("*")), Names: payload.Text("facts")}))
 	})
+}
+
+// unanswered names a minion of a fleet of that size whose answer is missing, or gives "".
+func unanswered(answer string, size int) string {
+	if strings.Contains(answer, "did not return") {
+		return "a minion that did not return"
+	}
+	named := map[string]bool{}
+	for _, after := range strings.Split(answer, "minion")[1:] {
+		named["minion"+after[:min(5, len(after))]] = true
+	}
+	for i := range size {
+		if !named[minionID(i)] {
+			return minionID(i)
+		}
+	}
+	return ""
 }

@@ -89,7 +89,7 @@ func vet(s *bind.Signature, positional []payload.Raw, keywords []job.Keyword) (e
 }
 
 func vetValue(field *structs.Field, value payload.Raw) (payload.Raw, error) {
-	want, optional := "", field.Tag.Get("salt") == "" && field.Tag.Get("default") == ""
+	want, optional := "", field.Role == "" && field.Tag.Get("default") == ""
 	switch field.Type {
 	case reflect.TypeFor[bool]():
 		return payload.Bool(value.Truthy()), nil
