@@ -58,6 +58,9 @@ func InstallServers(ctx context.Context) (string, error) {
 	return lastOf(postgresFiles), err
 }
 
+// drivers have fixed versions, as they must fit Debian's programs: GitPython 3.3 refuses a git older than 2.52.
+const drivers = "gitpython==3.2.1 psycopg2-binary==2.9.13 python-ldap==3.4.8"
+
 // InstallDrivers gives a release the Python libraries with which Salt reaches git, PostgreSQL and LDAP. It returns the bin folder.
 func InstallDrivers(ctx context.Context, release string) (string, error) {
 	bin, err := Install(ctx, release)
@@ -74,14 +77,14 @@ func InstallDrivers(ctx context.Context, release string) (string, error) {
 	}
 	defer lock.Close()
 	done, tools := filepath.Join(venv, "drivers"), filepath.Join(venv, "..", "uv", "bin")
-	if exists(done) {
+	if installed, _ := os.ReadFile(done); string(installed) == drivers {
 		return bin, nil
 	}
-	add := []string{filepath.Join(tools, "uv"), "pip", "install", "-q", "--compile-bytecode", "-p", venv, "gitpython", "psycopg2-binary", "python-ldap"}
+	add := append([]string{filepath.Join(tools, "uv"), "pip", "install", "-q", "--compile-bytecode", "-p", venv}, strings.Fields(drivers)...)
 	if err := runSteps(ctx, indexOfPip(ctx, filepath.Join(tools, "pip")), add); err != nil {
 		return "", err
 	}
-	return bin, os.WriteFile(done, nil, 0o600)
+	return bin, os.WriteFile(done, []byte(drivers), 0o600)
 }
 
 // NeedDrivers is InstallDrivers for a test.
