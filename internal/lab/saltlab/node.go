@@ -86,6 +86,8 @@ func (n *Node) Launch() {
 	if program == "" {
 		program = filepath.Join(Bin(n.t, n.Release), "salt-"+n.role)
 	}
+	// Salt's minion does not start while the process that this file names is there, even as a killed one that nobody has reaped.
+	check(n.t, os.RemoveAll(filepath.Join(n.Dir, "var", "run", "process_responsibility_salt-minion.pid")))
 	n.logFrom = len(n.Log())
 	log, err := os.OpenFile(n.logPath(), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	check(n.t, err)
