@@ -36,25 +36,27 @@ func Of(t reflect.Type) (*Signature, error) {
 	if t.Kind() != reflect.Struct {
 		return nil, fmt.Errorf("arguments must be a struct, not %s", t)
 	}
-	s := &Signature{defaults: map[string]payload.Raw{}}
-	for _, field := range structs.Of(t) {
+	fields := structs.Of(t)
+	s := &Signature{Named: make(structs.Fields, 0, len(fields)), defaults: map[string]payload.Raw{}}
+	for i := range fields {
+		field := &fields[i]
 		if field.Doubled {
 			return nil, fmt.Errorf("%s has two fields named %q", t, field.Key)
 		}
 		if word, ok := field.Tag.Lookup("default"); ok {
 			value, err := payload.Marshal(saltyaml.Word(word))
-			if err = cmp.Or(err, set(reflect.New(t).Elem(), &field, value)); err != nil {
+			if err = cmp.Or(err, set(reflect.New(t).Elem(), field, value)); err != nil {
 				return nil, fmt.Errorf("the default of %s.%s: %w", t, field.Name, err)
 			}
 			s.defaults[field.Key] = value
 		}
 		switch field.Role {
 		case "args":
-			s.Args = &field
+			s.Args = field
 		case "kwargs":
-			s.Kwargs = &field
+			s.Kwargs = field
 		case "", "required":
-			if s.Named = append(s.Named, field); s.Args == nil {
+			if s.Named = append(s.Named, *field); s.Args == nil {
 				s.Positional++
 			}
 		default:

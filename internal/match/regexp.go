@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 const (
@@ -82,12 +84,12 @@ func compile(expr string) (engines, error) {
 }
 
 // repeatedGroup finds what may take exponential time, and the comments that could hide it.
-var repeatedGroup = regexp.MustCompile(`\)\s*[*+{]|#`)
+var repeatedGroup = lazy.Regexp(`\)\s*[*+{]|#`)
 
 // shortText returns a length up to which no text can take expr more than safeSteps,
 // or -1. It counts characters without parsing, which can only overestimate.
 func shortText(expr string) int {
-	if repeatedGroup.MatchString(expr) {
+	if repeatedGroup().MatchString(expr) {
 		return -1
 	}
 	count := func(s string) float64 { return float64(strings.Count(expr, s)) }

@@ -7,25 +7,26 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 const maxGroupDepth = 200
 
 var (
-	globalFlags  = regexp.MustCompile(`^\(\?([imsux]+)\)`)
-	repeatCount  = regexp.MustCompile(`^\{(?:(\d+)|(\d*),(\d*))\}`)
-	namedGroup   = onFirstUse(`^\(\?P<([\pL_][\pL\pN_]*)>`)
-	namedRef     = onFirstUse(`^\(\?P=([\pL_][\pL\pN_]*)\)`)
-	condition    = onFirstUse(`^\(\?\(([\pL\pN_]+)\)`)
-	comment      = regexp.MustCompile(`^\(\?#[^)]*\)`)
-	sharedGroup  = regexp.MustCompile(`^\(\?(?:[=!>]|<[=!]|[imsx]*(?:-[imsx]+)?:)`)
-	hexEscape    = regexp.MustCompile(`^\\(?:x([[:xdigit:]]{2})|u([[:xdigit:]]{4})|U([[:xdigit:]]{8}))`)
-	octalEscape  = regexp.MustCompile(`^\\(0[0-7]{0,2}|[0-3][0-7]{2})`)
-	numberedRef  = regexp.MustCompile(`^\\([1-9][0-9]?)`)
-	verboseSpace = regexp.MustCompile(`^(?:[ \t\n\r\v\f]+|#.*)`)
+	globalFlags  = lazy.Regexp(`^\(\?([imsux]+)\)`)
+	repeatCount  = lazy.Regexp(`^\{(?:(\d+)|(\d*),(\d*))\}`)
+	namedGroup   = lazy.Regexp(`^\(\?P<([\pL_][\pL\pN_]*)>`)
+	namedRef     = lazy.Regexp(`^\(\?P=([\pL_][\pL\pN_]*)\)`)
+	condition    = lazy.Regexp(`^\(\?\(([\pL\pN_]+)\)`)
+	comment      = lazy.Regexp(`^\(\?#[^)]*\)`)
+	sharedGroup  = lazy.Regexp(`^\(\?(?:[=!>]|<[=!]|[imsx]*(?:-[imsx]+)?:)`)
+	hexEscape    = lazy.Regexp(`^\\(?:x([[:xdigit:]]{2})|u([[:xdigit:]]{4})|U([[:xdigit:]]{8}))`)
+	octalEscape  = lazy.Regexp(`^\\(0[0-7]{0,2}|[0-3][0-7]{2})`)
+	numberedRef  = lazy.Regexp(`^\\([1-9][0-9]?)`)
+	verboseSpace = lazy.Regexp(`^(?:[ \t\n\r\v\f]+|#.*)`)
 )
 
 // translator rewrites Python's syntax so that both engines read it as Python does.
@@ -41,7 +42,7 @@ type translator struct {
 // translate returns the pattern as one group.
 func (t *translator) translate() (string, error) {
 	var letters strings.Builder
-	for m := t.take(globalFlags); m != nil; m = t.take(globalFlags) {
+	for m := t.take(globalFlags()); m != nil; m = t.take(globalFlags()) {
 		letters.WriteString(m[1])
 	}
 	flags := letters.String()
@@ -82,7 +83,7 @@ func (t *translator) literal(r rune) {
 }
 
 func (t *translator) item() error {
-	if t.verbose && t.take(verboseSpace) != nil {
+	if t.verbose && t.take(verboseSpace()) != nil {
 		return nil
 	}
 	switch t.rest[0] {
@@ -93,7 +94,7 @@ func (t *translator) item() error {
 	case '(':
 		return t.group()
 	case '{':
-		switch m := t.take(repeatCount); {
+		switch m := t.take(repeatCount()); {
 		case m == nil:
 			t.literal(t.next())
 		case m[1] != "":
@@ -112,7 +113,7 @@ func (t *translator) item() error {
 }
 
 func (t *translator) group() error {
-	if t.take(comment) != nil {
+	if t.take(comment()) != nil {
 		return nil
 	}
 	if m := t.take(namedRef()); m != nil {
@@ -124,7 +125,7 @@ func (t *translator) group() error {
 	if m := t.take(condition()); m != nil {
 		return t.reference(`(?(%d)`, m[1])
 	}
-	if m := t.take(sharedGroup); m != nil {
+	if m := t.take(sharedGroup()); m != nil {
 		t.out.WriteString(m[0])
 		return nil
 	}
@@ -182,14 +183,14 @@ func (t *translator) member() error {
 }
 
 func (t *translator) escape(inSet bool) error {
-	if m := t.take(hexEscape); m != nil {
+	if m := t.take(hexEscape()); m != nil {
 		return t.codePoint(m[1]+m[2]+m[3], 16)
 	}
-	if m := t.take(octalEscape); m != nil {
+	if m := t.take(octalEscape()); m != nil {
 		return t.codePoint(m[1], 8)
 	}
 	if !inSet {
-		if m := t.take(numberedRef); m != nil {
+		if m := t.take(numberedRef()); m != nil {
 			return t.reference(`\k<%d>`, m[1])
 		}
 	}
@@ -218,9 +219,4 @@ func (t *translator) codePoint(digits string, base int) error {
 	}
 	t.literal(rune(n))
 	return nil
-}
-
-// onFirstUse is for expressions with Unicode's classes, which take much memory and which few programs need.
-func onFirstUse(expr string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expr) })
 }

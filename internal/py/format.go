@@ -3,10 +3,11 @@ package py
 import (
 	"cmp"
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 // Access is how a format's field such as {0.a[b]} reaches into a value.
@@ -16,9 +17,9 @@ type Access interface {
 }
 
 var (
-	formatField = regexp.MustCompile(`^(?s)([^.\[\]{}!:]*)((?:\.[^.\[\]{}!:]+|\[[^\[\]{}]+\])*)(?:!([^{}]))?(?::((?:[^{}]|\{[^{}]*\})*))?\}`)
-	formatStep  = regexp.MustCompile(`\.[^.\[]+|\[[^\]]+\]`)
-	formatSpec  = regexp.MustCompile(`^(?s)(?:(.)?([<>=^]))?([-+ ])?(#)?(0)?(\d*)([,_])?(?:\.(\d+))?(.?)$`)
+	formatField = lazy.Regexp(`^(?s)([^.\[\]{}!:]*)((?:\.[^.\[\]{}!:]+|\[[^\[\]{}]+\])*)(?:!([^{}]))?(?::((?:[^{}]|\{[^{}]*\})*))?\}`)
+	formatStep  = lazy.Regexp(`\.[^.\[]+|\[[^\]]+\]`)
+	formatSpec  = lazy.Regexp(`^(?s)(?:(.)?([<>=^]))?([-+ ])?(#)?(0)?(\d*)([,_])?(?:\.(\d+))?(.?)$`)
 )
 
 // Format is the method format of text, as Python's string.Formatter does it.
@@ -53,7 +54,7 @@ func (f *formatter) format(rest string) string {
 		if brace == '}' || !strings.Contains(rest, "}") {
 			panic(Raise(ValueError, "single '%c' encountered in format string", brace))
 		}
-		m := formatField.FindStringSubmatch(rest)
+		m := formatField().FindStringSubmatch(rest)
 		if m == nil {
 			panic(Decline("the format field {%.40s", rest))
 		}
@@ -102,7 +103,7 @@ func (f *formatter) field(name, steps string) Value {
 	if !ok {
 		panic(Raise(KeyError, "no value for the format field %s", Repr(key)))
 	}
-	for _, step := range formatStep.FindAllString(steps, -1) {
+	for _, step := range formatStep().FindAllString(steps, -1) {
 		if step[0] == '.' {
 			value = f.access.Attr(value, step[1:])
 		} else {
@@ -163,7 +164,7 @@ func formatValue(v Value, options string) string {
 	if !isText && !IsNumber(v) {
 		panic(unfit(v, "unsupported format string passed to %s"))
 	}
-	m := formatSpec.FindStringSubmatch(options)
+	m := formatSpec().FindStringSubmatch(options)
 	if numberText(options); m == nil || m[9] == "n" || m[9] == "c" || m[7] != "" && (m[5] != "" || m[2] == "=") {
 		panic(Decline("the format %.40q", options))
 	}

@@ -2,11 +2,12 @@ package py
 
 import (
 	"math"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 // The characters that JSON escapes by a letter, and those letters.
@@ -15,7 +16,7 @@ const (
 	jsonLetters = `"\bfnrt/`
 )
 
-var jsonNumber = regexp.MustCompile(`^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?`)
+var jsonNumber = lazy.Regexp(`^-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]?\d+)?`)
 
 // LoadJSON is Python's json.loads, which also takes NaN and Infinity, and keeps the last of two equal keys.
 func LoadJSON(text string) Value {
@@ -84,7 +85,7 @@ func (r *jsonReader) value() Value {
 			return [...]Value{nil, true, false, math.NaN(), math.Inf(1), math.Inf(-1)}[i]
 		}
 	}
-	number := jsonNumber.FindString(r.rest)
+	number := jsonNumber().FindString(r.rest)
 	if r.rest = r.rest[len(number):]; number == "" {
 		panic(r.fault("a value"))
 	} else if strings.ContainsAny(number, ".eE") {

@@ -3,15 +3,16 @@ package py
 import (
 	"math"
 	"math/big"
-	"regexp"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 var (
-	floatText = regexp.MustCompile(`^(?i)[-+]?(?:(?:\d(?:_?\d)*(?:\.(?:\d(?:_?\d)*)?)?|\.\d(?:_?\d)*)(?:e[-+]?\d(?:_?\d)*)?|inf|infinity|nan)$`)
-	digitText = regexp.MustCompile(`^[[:alnum:]](?:_?[[:alnum:]])*$`)
+	floatText = lazy.Regexp(`^(?i)[-+]?(?:(?:\d(?:_?\d)*(?:\.(?:\d(?:_?\d)*)?)?|\.\d(?:_?\d)*)(?:e[-+]?\d(?:_?\d)*)?|inf|infinity|nan)$`)
+	digitText = lazy.Regexp(`^[[:alnum:]](?:_?[[:alnum:]])*$`)
 )
 
 // numberText prepares a text for int or float, which take the digits of every script.
@@ -44,7 +45,7 @@ func ToFloat(v Value) float64 {
 	s, ok := numberText(v)
 	if !ok {
 		panic(unfit(v, "float() takes a string or a number, not '%s'"))
-	} else if !floatText.MatchString(s) {
+	} else if !floatText().MatchString(s) {
 		panic(Raise(ValueError, "could not convert string to float: %.40q", s))
 	} else if strings.HasSuffix(strings.ToLower(s), "nan") {
 		checkNumber(math.NaN())
@@ -98,7 +99,7 @@ func ParseInt(text string, base int) Value {
 	if base == 0 && (!strings.HasPrefix(s, "0") || strings.Trim(s, "0_") == "") {
 		base = 10
 	}
-	if base < 2 || base > 36 || !digitText.MatchString(s) {
+	if base < 2 || base > 36 || !digitText().MatchString(s) {
 		return nil
 	}
 	n, ok := new(big.Int).SetString(sign+strings.ReplaceAll(s, "_", ""), base)

@@ -1,12 +1,13 @@
 package py
 
 import (
-	"regexp"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
-var percentField = regexp.MustCompile(`^(?s)(\([^()]*\))?([-+ #0]*)(\*|\d*)(\.(?:\*|\d*))?[hlL]?(.?)`)
+var percentField = lazy.Regexp(`^(?s)(\([^()]*\))?([-+ #0]*)(\*|\d*)(\.(?:\*|\d*))?[hlL]?(.?)`)
 
 // percent is Python's format % args. With escape it is that of Markup.
 func percent(format string, args Value, escape bool) Value {
@@ -24,7 +25,7 @@ func percent(format string, args Value, escape bool) Value {
 			out.WriteByte('%')
 			continue
 		}
-		m := percentField.FindStringSubmatch(rest)
+		m := percentField().FindStringSubmatch(rest)
 		if format = rest[len(m[0]):]; m[1] != "" {
 			value, ok := Item(args, m[1][1:len(m[1])-1])
 			if !ok {

@@ -3,11 +3,11 @@ package saltyaml
 import (
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
+	"github.com/saltwire/saltwire/internal/lazy"
 	"github.com/saltwire/saltwire/internal/py"
 )
 
@@ -244,14 +244,14 @@ func (e *emitter) pair(key, value py.Value) {
 	e.node(value, place{inMap: true})
 }
 
-var timestampForm = regexp.MustCompile(`^\d{4}-(?:\d\d-\d\d|\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?)$`)
+var timestampForm = lazy.Regexp(`^\d{4}-(?:\d\d-\d\d|\d\d?-\d\d?(?:[Tt]|[ \t]+)\d\d?:\d\d:\d\d(?:\.\d*)?(?:[ \t]*(?:Z|[-+]\d\d?(?::\d\d)?))?)$`)
 
 // scalarText returns a scalar's text, and whether that is read back as the same type without quotes.
 func scalarText(v py.Value) (text string, bare bool) {
 	switch v := v.(type) {
 	case string:
 		read, err := plain(v)
-		return v, err == nil && read == py.Value(v) && v != "<<" && v != "=" && !timestampForm.MatchString(v)
+		return v, err == nil && read == py.Value(v) && v != "<<" && v != "=" && !timestampForm().MatchString(v)
 	case py.Markup:
 		return "NULL", true // Salt's stand-in for a type that it does not know
 	}

@@ -36,7 +36,7 @@ func Of(t reflect.Type) Fields {
 		return fields.(Fields)
 	}
 	all := collect(t, nil, nil)
-	var fields Fields
+	fields := make(Fields, 0, len(all))
 	for i, f := range all {
 		hidden := false
 		for j, other := range all {
@@ -54,10 +54,11 @@ func Of(t reflect.Type) Fields {
 }
 
 // collect lists the fields of t, which lies at path within the structs that are open.
-func collect(t reflect.Type, path []int, open []reflect.Type) (fields Fields) {
+func collect(t reflect.Type, path []int, open []reflect.Type) Fields {
 	if slices.Contains(open, t) {
 		return nil
 	}
+	fields := make(Fields, 0, t.NumField())
 	for f := range t.Fields() {
 		f.Index = slices.Concat(path, f.Index)
 		tag, ok := f.Tag.Lookup("msgpack")
@@ -88,7 +89,7 @@ func collect(t reflect.Type, path []int, open []reflect.Type) (fields Fields) {
 // snakeCase keeps an acronym whole: HTTPPort is http_port, UserIDs user_ids and FQDNIPv4 fqdn_ipv4.
 func snakeCase(goName string) string {
 	var name strings.Builder
-	letters := []rune(strings.NewReplacer("IPv4", "Ipv4", "IPv6", "Ipv6").Replace(goName))
+	letters := []rune(strings.ReplaceAll(strings.ReplaceAll(goName, "IPv4", "Ipv4"), "IPv6", "Ipv6"))
 	lower := func(i int) bool { return i < len(letters) && unicode.IsLower(letters[i]) }
 	for i, r := range letters {
 		endsAcronym := lower(i+1) && (letters[i+1] != 's' || lower(i+2))

@@ -3,15 +3,16 @@ package target
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
+
+	"github.com/saltwire/saltwire/internal/lazy"
 )
 
 // maxDepth bounds nested parentheses and nodegroups.
 const maxDepth = 100
 
 // typedWord is a letter, a delimiter where that type has one, "@" and an expression.
-var typedWord = regexp.MustCompile(`^(?:([GPIJ])(.)?|([LSERTM]))@(.+)$`)
+var typedWord = lazy.Regexp(`^(?:([GPIJ])(.)?|([LSERTM]))@(.+)$`)
 
 var typeOfLetter = map[string]Type{
 	"G": TypeGrain, "P": TypeGrainPCRE, "I": TypePillar, "J": TypePillarPCRE,
@@ -138,7 +139,7 @@ func (p *parser) operand(negated bool) (term, error) {
 }
 
 func (p *parser) word(word string, negated bool) (term, error) {
-	m := typedWord.FindStringSubmatch(word)
+	m := typedWord().FindStringSubmatch(word)
 	if m == nil {
 		return p.term(Glob(word))
 	}

@@ -4,12 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
-	"sync"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/lazy"
 	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -127,9 +126,7 @@ func versions(ctx context.Context, m *master.Master) (payload.Raw, error) {
 	return new(payload.Builder).Copy(all).Text("Master", release).Build(), err
 }
 
-var versionPattern = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`^v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?((?:rc|a|b|nb)[0-9]+)?(?:[+-]([0-9]+))?`)
-})
+var versionPattern = lazy.Regexp(`^v?([0-9]+)(?:\.([0-9]+))?(?:\.([0-9]+))?((?:rc|a|b|nb)[0-9]+)?(?:[+-]([0-9]+))?`)
 
 // rank orders versions such as 3008.7, 3008.0rc1 and 3008.7+12.gabcdef.
 func rank(version string) []int {

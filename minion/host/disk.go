@@ -2,19 +2,16 @@ package host
 
 import (
 	"context"
-	"regexp"
 	"strings"
-	"sync"
 
+	"github.com/saltwire/saltwire/internal/lazy"
 	"github.com/saltwire/saltwire/minion/internal/function"
 	"github.com/saltwire/saltwire/minion/internal/values"
 	"github.com/saltwire/saltwire/payload"
 )
 
 // dfLine is one of "df -P". The names of a device and of its place may have spaces.
-var dfLine = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?m)^(.+?) +(\d+|-) +(\d+|-) +(-?\d+|-) +(\d+%|-) +(/.*)$`)
-})
+var dfLine = lazy.Regexp(`(?m)^(.+?) +(\d+|-) +(\d+|-) +(-?\d+|-) +(\d+%|-) +(/.*)$`)
 
 // parseDF returns the columns of each file system under these names, by its place.
 func parseDF(text string, names ...string) payload.Raw {

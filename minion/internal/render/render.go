@@ -5,12 +5,12 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
 
+	"github.com/saltwire/saltwire/internal/lazy"
 	"github.com/saltwire/saltwire/internal/py"
 	"github.com/saltwire/saltwire/internal/pytext"
 	"github.com/saltwire/saltwire/internal/sls"
@@ -90,7 +90,7 @@ func (s *Session) Open(_ context.Context, env, name string) (*sls.File, error) {
 }
 
 // grainUse finds grains.name, grains['name'] and grains.get('name').
-var grainUse = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`grains(?:\.get\(\s*['"]|\[\s*['"]|\.)(\w+)`) })
+var grainUse = lazy.Regexp(`grains(?:\.get\(\s*['"]|\[\s*['"]|\.)(\w+)`)
 
 // Text returns the file with some content, which is read as Python reads a text.
 func (s *Session) Text(name string, content []byte) (*sls.File, error) {
