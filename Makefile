@@ -52,7 +52,7 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$name$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $$dir || exit; \
 	done
 
-# The long scenarios at their full size. It takes over an hour.
+# The long scenarios at their full size. It takes about an hour.
 soak: lab
 	SALTWIRE_SOAK=1 go test -tags salt -timeout 3h -p 1 -parallel 2 ./...
 
@@ -60,7 +60,7 @@ soak: lab
 bench: lab
 	go run ./internal/lab/bench -chart docs/performance.svg
 
-# Measures all other work, once. It takes about half an hour.
+# Measures all other work, once. It takes about 20 minutes.
 bench-wide: lab
 	go run ./internal/lab/bench -wide -rounds 1
 
