@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"sync"
 
 	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/master"
@@ -32,9 +33,10 @@ func ExampleModule() {
 		ID: "web1", Masters: []string{hq.Addr()}, Dir: dir, GrainSources: minion.GrainSources{NoCore: true}, Modules: []minion.Module{bus.Module()},
 	}))
 	must(0, hq.Keys().Seed(ctx, m.ID(), m.PublicKey()))
-	ended := make(chan error)
-	go func() { ended <- m.Run(ctx) }()
-	defer func() { stop(); <-ended }()
+	var running sync.WaitGroup
+	running.Go(func() { _ = m.Run(ctx) })
+	defer running.Wait()
+	defer stop()
 
 	local := must(event.NewClient(event.ClientConfig{Address: must(event.MinionAddress(filepath.Join(dir, "sock"), "web1", ""))}))
 	defer local.Close()
