@@ -232,7 +232,7 @@ type Hooks struct {
 	// OnSignIn is told how each sign-in ended, and OnPublish of each job that was sent.
 	OnSignIn  func(context.Context, auth.Applicant, auth.Outcome)
 	OnPublish func(context.Context, job.Job, job.Receipt)
-	// OnReturn is told of each return once, after it is stored.
+	// OnReturn is told of each return once, after it is stored. That may be before OnPublish is told of its job.
 	OnReturn func(context.Context, job.Return)
 }
 

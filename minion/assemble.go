@@ -85,9 +85,9 @@ func (m *Minion) assemble() error {
 	return nil
 }
 
-func (m *Minion) returned(load payload.Raw, err error) {
+func (m *Minion) returned(j *outbox.Job, load payload.Raw, err error) {
 	if f := m.cfg.Hooks.OnReturn; f != nil {
 		r, _ := job.ParseReturn(load)
-		m.onReturn.Post("Hooks.OnReturn", len(load), func(ctx context.Context) { f(ctx, r, err) })
+		m.onReturn.PostAfter(m.parts.Outbox.Sending, j.Told, "Hooks.OnReturn", len(load), func(ctx context.Context) { f(ctx, r, err) })
 	}
 }

@@ -187,6 +187,8 @@ type Hooks struct {
 	OnJob func(context.Context, job.Job)
 	// OnReturn is told of each return once its fate is known. The error is nil if a
 	// master has acknowledged it, and otherwise says why none has it. Calls may overlap.
+	// Each comes after OnJob has returned for its job, unless that job arrived over a
+	// minute ago, or the minion was told to stop over three seconds ago.
 	OnReturn func(context.Context, job.Return, error)
 }
 

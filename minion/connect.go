@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
-	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/minion/internal/function"
 	"github.com/saltwire/saltwire/minion/internal/masters"
@@ -41,7 +40,7 @@ func (m *Minion) connect(ctx context.Context, client *channel.Client) error {
 	repeat("mine.update", 0, m.cfg.Mine.Interval, m.parts.Mine.Update)
 	repeat("minion_ping", m.cfg.Announce.Ping, m.cfg.Announce.Ping, func(ctx context.Context) error { return m.Fire(ctx, "minion_ping", "ping") })
 	if f := m.cfg.Hooks.OnConnect; f != nil {
-		m.onLink.Post("Hooks.OnConnect", 0, func(ctx context.Context) { f(ctx, l.Addr()) }).Within(guest.HookWait)
+		m.onLink.Post("Hooks.OnConnect", 0, func(ctx context.Context) { f(ctx, l.Addr()) }).Await()
 	}
 	return nil
 }
@@ -64,6 +63,6 @@ func (m *Minion) disconnect(_ context.Context, client *channel.Client, err error
 	l := m.parts.Masters.Of(client)
 	m.parts.Masters.Down(l)
 	if f := m.cfg.Hooks.OnDisconnect; f != nil {
-		m.onLink.Post("Hooks.OnDisconnect", 0, func(ctx context.Context) { f(ctx, l.Addr(), err) }).Within(guest.HookWait)
+		m.onLink.Post("Hooks.OnDisconnect", 0, func(ctx context.Context) { f(ctx, l.Addr(), err) }).Await()
 	}
 }

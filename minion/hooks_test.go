@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"runtime"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -72,10 +73,62 @@ func TestHooksCannotHarmTheMinion(t *testing.T) {
 		r.expect(a.run("saltutil.running"), "[]")
 		r.each("a", (*relay.Link).Cut)
 		a.awaitPing(time.Minute)
+		time.Sleep(time.Minute) // for which OnReturn waits for OnJob
 		if calls.Load() < 66 || most.Load() > 66 {
 			r.Errorf("%d calls, of which %d at once", calls.Load(), most.Load())
 		}
 		r.stopsInTime(m)
+	})
+}
+
+func TestOnReturnFollowsASlowOnJob(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		var arrived sync.Map
+		var paired atomic.Int64
+		a, m := r.master("a"), r.minion(func(cfg *minion.Config) {
+			cfg.Hooks.OnJob = func(_ context.Context, j job.Job) {
+				time.Sleep(5 * time.Second)
+				arrived.Store(j.JID, true)
+			}
+			cfg.Hooks.OnReturn = func(_ context.Context, ret job.Return, _ error) {
+				if _, known := arrived.Load(ret.JID); known {
+					paired.Add(1)
+				}
+			}
+		})
+		for range 10 { // The first finds the hook idle, and the others find it behind.
+			a.start("test.ping")
+			time.Sleep(2 * time.Second)
+		}
+		r.expect(m.Stats().Returns, "10")
+		time.Sleep(31 * time.Second)
+		r.expect(paired.Load(), "10")
+	})
+}
+
+func TestAStuckOnJobOnlyDelaysOnReturn(t *testing.T) {
+	onZeroMQ(t, func(r *rig) {
+		release := make(chan struct{})
+		defer close(release)
+		var inTime, atStop atomic.Int64
+		a, m := r.master("a"), r.minion(func(cfg *minion.Config) {
+			cfg.Hooks.OnJob = func(context.Context, job.Job) { <-release }
+			cfg.Hooks.OnReturn = func(ctx context.Context, _ job.Return, _ error) {
+				if time.Sleep(time.Second); ctx.Err() == nil {
+					inTime.Add(1)
+				} else {
+					atStop.Add(1)
+				}
+			}
+		})
+		for range 200 {
+			a.start("test.ping")
+		}
+		time.Sleep(70 * time.Second)
+		r.expect(inTime.Load(), "200")
+		a.run("test.ping")
+		r.stopsInTime(m)
+		r.expect(atStop.Load(), "1")
 	})
 }
 

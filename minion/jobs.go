@@ -37,16 +37,16 @@ func (m *Minion) receive(ctx context.Context, client *channel.Client, load paylo
 	if !matched || !m.parts.Jobs.Admit(j.JID) {
 		return
 	}
-	var told guest.Done
+	var told guest.Posted
 	if f := m.cfg.Hooks.OnJob; f != nil {
 		told = m.onJob.Post("Hooks.OnJob", len(load), func(ctx context.Context) { f(ctx, j) })
 	}
 	var published message.Job
 	unreadable := message.Decode(load, &published)
-	out := &outbox.Job{JID: j.JID, Links: []*uplink.Link{l}, Ballast: len(load), Load: func(a message.Answer) payload.Raw { return a.Load(m.cfg.ID, j) }}
+	out := &outbox.Job{JID: j.JID, Links: []*uplink.Link{l}, Ballast: len(load), Told: told, Load: func(a message.Answer) payload.Raw { return a.Load(m.cfg.ID, j) }}
 	out.NoCache = published.Options.NoCache || j.JID == message.UnstoredJID
 	m.start(message.TraceIn(load), out, &jobs.Task{Job: j, Scope: function.Scope{Link: l}, Run: func(ctx context.Context) (message.Answer, bool) {
-		told.Within(guest.HookWait)
+		told.Await()
 		return m.execute(ctx, j, published, unreadable)
 	}})
 }

@@ -10,8 +10,8 @@ import (
 )
 
 const (
-	// HookWait is how long the work that follows a hook waits for it.
-	HookWait = time.Second
+	// hookWait is how long the work that follows a hook waits for it.
+	hookWait = time.Second
 	// Many is how many calls of a hook run at once, where their order does not matter.
 	Many = 64
 	// hookTime is how long a call may take.
@@ -38,6 +38,23 @@ type hookCall struct {
 	size int
 	f    func(context.Context)
 	done Done
+	// first, if set, holds the call back. That does not count against its time.
+	first func()
+}
+
+// Posted is a call that a hook was given. The zero value is none, and needs no waiting.
+type Posted struct {
+	done Done
+	at   time.Time
+	// behind says that the hook was stuck on an earlier call.
+	behind bool
+}
+
+// Await gives the call a second, unless its hook is too far behind for that to help.
+func (p Posted) Await() {
+	if !p.behind {
+		p.done.Within(hookWait)
+	}
 }
 
 func (c hookCall) Size() int { return c.size + callBytes }
@@ -49,21 +66,40 @@ type lease struct {
 	cancel context.CancelCauseFunc
 }
 
-// Post never blocks. The size is that of the data that f keeps alive. The result is nil if the hook is too far behind to wait for.
-func (h *Hook) Post(name string, size int, f func(context.Context)) Done {
-	call := hookCall{name, size, f, make(Done)}
+// Post never blocks. The size is that of the data that f keeps alive.
+func (h *Hook) Post(name string, size int, f func(context.Context)) Posted {
+	return h.post(hookCall{name: name, size: size, f: f})
+}
+
+// PostAfter is [Hook.Post] for a call that should follow one of another hook. It goes ahead all the
+// same a minute after the earlier one was posted, or when patience ends.
+func (h *Hook) PostAfter(patience context.Context, earlier Posted, name string, size int, f func(context.Context)) {
+	call := hookCall{name: name, size: size, f: f}
+	if earlier.done != nil {
+		call.first = func() {
+			select {
+			case <-earlier.done:
+			case <-patience.Done():
+			case <-time.After(time.Until(earlier.at.Add(hookTime))):
+			}
+		}
+	}
+	h.post(call)
+}
+
+func (h *Hook) post(call hookCall) Posted {
+	call.done = make(Done)
 	h.mu.Lock()
 	full := !h.queue.Add(call, hookBytes)
 	h.startNext()
-	stuck := h.queue.Bytes() > 0 && time.Since(h.started) >= HookWait
+	now := time.Now()
+	stuck := h.queue.Bytes() > 0 && now.Sub(h.started) >= hookWait
 	h.mu.Unlock()
 	if full {
-		h.Host.Log.Error(name + " is so far behind that a call is left out")
+		h.Host.Log.Error(call.name + " is so far behind that a call is left out")
+		return Posted{}
 	}
-	if full || stuck {
-		return nil
-	}
-	return call.done
+	return Posted{call.done, now, stuck}
 }
 
 // startNext needs h.mu.
@@ -85,6 +121,9 @@ func (h *Hook) startNext() {
 }
 
 func (h *Hook) run(call hookCall, l lease) {
+	if call.first != nil {
+		call.first()
+	}
 	late := time.AfterFunc(hookTime, func() {
 		l.cancel(fmt.Errorf("%s took over %v: %w", call.name, hookTime, context.DeadlineExceeded))
 		h.Host.Log.Warn(call.name+" has not returned", "after", hookTime)

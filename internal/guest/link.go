@@ -55,7 +55,7 @@ func (h *Host) Policy(p retry.Policy, retries *Hook) retry.Policy {
 	}
 	if onRetry := p.OnRetry; onRetry != nil {
 		p.OnRetry = func(err error, class retry.Class, pause time.Duration) {
-			retries.Post("Retry.OnRetry", 0, func(context.Context) { onRetry(err, class, pause) }).Within(HookWait)
+			retries.Post("Retry.OnRetry", 0, func(context.Context) { onRetry(err, class, pause) }).Await()
 		}
 	}
 	return p

@@ -30,7 +30,7 @@ type Outbox struct {
 	// Sending outlasts the host's life a little.
 	Sending context.Context
 	// OnReturn is told of each return's fate.
-	OnReturn func(load payload.Raw, err error)
+	OnReturn func(j *Job, load payload.Raw, err error)
 
 	disk     *disk // may be nil
 	restored []func()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/saltwire/saltwire/channel/message"
+	"github.com/saltwire/saltwire/internal/guest"
 	"github.com/saltwire/saltwire/internal/uplink"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion/internal/function"
@@ -23,6 +24,8 @@ type Job struct {
 	Load func(message.Answer) payload.Raw
 	// Ballast is how many more bytes stay in use until the return has arrived.
 	Ballast int
+	// Told is the call of Hooks.OnJob for this job, which Hooks.OnReturn follows.
+	Told guest.Posted
 	function.Notes
 
 	notes []*file
@@ -98,7 +101,7 @@ func (o *Outbox) deliver(p parcel, r *Job, limit int, held func()) {
 		lost, _ := job.ParseReturn(p.load)
 		o.Host.Log.Error("return lost", "jid", r.JID, "function", lost.Fun, "bytes", len(p.load), "error", err)
 	}
-	if o.OnReturn(p.load, err); errors.Is(err, ErrOverflow) {
+	if o.OnReturn(r, p.load, err); errors.Is(err, ErrOverflow) {
 		// Notices may pass the bound by a little. Beyond that, the report above is all that is left.
 		_ = o.hold(o.pack(p.link, r, notice(p.load, err)), r, limit+limit/8+16*heldBytes, held, nil)
 	}
