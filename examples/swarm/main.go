@@ -3,8 +3,8 @@
 //	swarm -c ./conf -n 5000 -rate 200
 //
 // The folder has a minion's configuration, whose id is the prefix of theirs and whose
-// key they share. Swarm reports how long they took to connect, and when it ends, how
-// long the master took to acknowledge their returns.
+// key they share. Swarm reports how long they took to connect, and how long the master
+// took to acknowledge their returns: after as many as there are minions, and when it ends.
 package main
 
 import (
@@ -100,7 +100,7 @@ func (s *swarm) run(ctx context.Context, cfg minion.Config, i int) error {
 		OnJob:     func(_ context.Context, j job.Job) { arrivals.Store(j.JID, time.Now()) },
 		OnReturn: func(_ context.Context, r job.Return, err error) {
 			if arrived, ok := arrivals.LoadAndDelete(r.JID); ok && err == nil {
-				s.returns.add(time.Since(arrived.(time.Time)))
+				s.acknowledged(time.Since(arrived.(time.Time)))
 			}
 		},
 	}
@@ -115,5 +115,11 @@ func (s *swarm) connected(took time.Duration) {
 	_ = s.bar.Add(1)
 	if s.connects.add(took) == s.count {
 		fmt.Println("from start to connected:", &s.connects)
+	}
+}
+
+func (s *swarm) acknowledged(took time.Duration) {
+	if s.returns.add(took) == s.count {
+		fmt.Println("so far, from job to acknowledgement:", &s.returns)
 	}
 }

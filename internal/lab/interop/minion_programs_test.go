@@ -129,14 +129,17 @@ func TestSwarmProgramHoldsManyMinions(t *testing.T) {
 	if _, err := m.Publish(t.Context(), job.Request{Target: target.Glob("*"), Fun: "test.ping"}); err != nil {
 		t.Fatal(err)
 	}
-	saltlab.Await(t, "the returns", func() bool { return m.Stats().Returns == uint64(count) })
+	report := fmt.Sprintf("from job to acknowledgement: count %d,", count)
+	if node.AwaitLog(report); m.Stats().Returns != uint64(count) {
+		t.Errorf("the master has %d returns", m.Stats().Returns)
+	}
 	// The fixed part is for the program, and for the garbage of a burst, which varies with the load on the host.
 	memory := node.Usage().Memory
 	if memory > 40<<20+int64(count)*100<<10 {
 		t.Error("a minion takes more than 100 KiB")
 	}
 	t.Logf("%d minions take %d KiB each", count, memory>>10/int64(count))
-	if node.Stop() != 0 || !strings.Contains(node.Log(), fmt.Sprintf("acknowledgement: count %d,", count)) {
-		t.Error("the report is missing")
+	if node.Stop() != 0 || strings.Count(node.Log(), report) != 2 {
+		t.Error("the last report is missing")
 	}
 }
