@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
 	"net"
 	"os"
 	"slices"
@@ -13,7 +14,6 @@ import (
 	"strings"
 
 	"github.com/saltwire/saltwire/config"
-	"github.com/saltwire/saltwire/internal/logs"
 	"github.com/saltwire/saltwire/master"
 )
 
@@ -39,12 +39,9 @@ func (module) Configure(options *config.Section, cfg *master.Config) error {
 	if bytes.Contains(logins.Raw("ldap"), []byte("ldap(")) {
 		logins.Refuse("ldap", "an ACL cannot name its minions by a search, as ldap(...) does")
 	}
-	c := load(options)
-	authenticator, err := New(c)
-	if errors.Is(err, errClear) { // which is what Salt's options say
-		logs.OrDiscard(cfg.Logger).Warn("set auth.ldap.tls or auth.ldap.starttls", "reason", err)
-		c.InsecureClearPasswords = true
-		authenticator, err = New(c)
+	authenticator, err := New(load(options))
+	if errors.Is(err, errClear) {
+		err = fmt.Errorf("%w; set auth.ldap.starttls or an ldaps:// address, or accept that with auth.ldap.tls: False", err)
 	}
 	if err != nil {
 		options.Errorf(prefix+"*", "%w", err)
@@ -66,7 +63,8 @@ func load(options *config.Section) Config {
 	c := Config{
 		URLs: strings.Fields(strings.ReplaceAll(text("uri"), ",", " ")), StartTLS: on("starttls"), TLS: &tls.Config{InsecureSkipVerify: on("no_verify")},
 		BindDN: text("binddn"), BindPassword: text("bindpw"), BaseDN: text("basedn"), Filter: text("filter"),
-		Scope: BaseOnly - Scope(options.Int(prefix+"scope", 2)),
+		InsecureClearPasswords: !options.Bool(prefix+"tls", true), // Salt's default has to be written out
+		Scope:                  BaseOnly - Scope(options.Int(prefix+"scope", 2)),
 		Groups: Groups{
 			BaseDN: text("basedn"), Class: text("groupclass"), PersonClass: text("persontype"),
 			AccountAttribute: text("accountattributename"), MemberOf: text("groupattribute"), Filter: text("group_filter"),

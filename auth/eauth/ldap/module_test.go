@@ -22,6 +22,11 @@ func TestWhatCannotWorkIsRefusedAtTheStart(t *testing.T) {
 		direct + "anonymous: true|auth_by_group_membership_only: true": "auth_by_group_membership_only: not supported",
 		direct + "start_tls: true":                                     "auth.ldap.start_tls: not supported",
 		direct + "tls: true|starttls: true":                            "StartTLS",
+		direct + "uri: ldap://ldap.example":                            "in clear to ldap.example; set auth.ldap.starttls",
+		direct + "uri: ldap://ldap.example|tls: true":                  "in clear", // which has no effect on an address
+		direct + "uri: ldap://ldap.example|tls: null":                  "in clear",
+		direct + "uri: ldap://ldap.example|tls: false":                 "<nil>",
+		direct + "uri: ldap://ldap.example|starttls: true":             "<nil>",
 		direct + "scope: 3":                                            "scope",
 		direct + "freeipa: true":                                       "the filter for groups is missing",
 		direct + "uri: ldapi:///":                                      "is not a URL",
