@@ -9,8 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
+	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
@@ -104,6 +106,43 @@ func TestAPublishThatIsCancelledBehindARotationLeavesNoTrace(t *testing.T) {
 		_, err := r.Publish(ctx, job.Request{Target: target.List("frozen"), Fun: "a.b", JID: "late"})
 		if _, stored := r.Lookup(t.Context(), "late"); !errors.Is(err, context.DeadlineExceeded) || stored == nil || r.count("salt/job/") > 0 {
 			t.Errorf("got %v; the job cache says %v", err, stored)
+		}
+	})
+}
+
+// meetingJobs saves no job until all that it expects have come.
+type meetingJobs struct {
+	store.Jobs
+	all sync.WaitGroup
+}
+
+func (s *meetingJobs) Save(ctx context.Context, j job.Job, minions []string) (job.Job, error) {
+	s.all.Done()
+	s.all.Wait()
+	return s.Jobs.Save(ctx, j, minions)
+}
+
+func TestAPublishThatAStopFindsBehindARotationSaysSo(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, start starter) {
+		jobs, errs := &meetingJobs{Jobs: store.NewMemoryJobs(0)}, make(chan error, 3)
+		jobs.all.Add(cap(errs))
+		r := start(t, master.Config{Stores: master.Stores{Jobs: jobs}})
+		frozen := must(r.minion("frozen").Subscribe(t.Context()))
+		defer frozen.Close()
+		check(t, r.Rotate(t.Context()))
+		for range cap(errs) {
+			go func() {
+				_, err := r.Publish(t.Context(), job.Request{Target: target.List("frozen"), Fun: "a.b"})
+				errs <- err
+			}()
+		}
+		check(t, <-errs) // The others wait for its reader to sign in.
+		synctest.Wait()
+		check(t, r.Close())
+		for range cap(errs) - 1 {
+			if err := <-errs; !errors.Is(err, master.ErrClosed) {
+				t.Error(err)
+			}
 		}
 	})
 }

@@ -108,6 +108,8 @@ func (m *Master) publish(ctx context.Context, p Publish) (job.Receipt, error) {
 	})
 	if err != nil && !state.CompareAndSwap(undecided, givenUp) && state.Load() == sending && !errors.Is(err, job.ErrUnconfirmed) {
 		err = fmt.Errorf("%w: job %s: %v", job.ErrUnconfirmed, p.Job.JID, err) //nolint:errorlint // the cause must not say that nothing was sent
+	} else if errors.Is(err, context.Canceled) && ctx.Err() == nil && m.life.Err() != nil {
+		err = fmt.Errorf("%w: %w", ErrClosed, err)
 	}
 	if err != nil {
 		return job.Receipt{Missing: receipt.Missing}, err

@@ -2,7 +2,9 @@ package faults
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"testing"
@@ -49,12 +51,27 @@ func (u usage) since(base usage) usage {
 	return usage{u.heapKiB - base.heapKiB, u.goroutines - base.goroutines, u.descriptors - base.descriptors}
 }
 
+// logForFailure keeps warnings out of the heap that is measured, and shows them if the test fails.
+func logForFailure(t *testing.T) *slog.Logger {
+	file, err := os.Create(filepath.Join(t.TempDir(), "log"))
+	must(t, err)
+	t.Cleanup(func() {
+		must(t, file.Close())
+		if text, _ := os.ReadFile(file.Name()); t.Failed() {
+			t.Logf("the master's log:\n%s", text)
+		}
+	})
+	return slog.New(slog.NewTextHandler(file, &slog.HandlerOptions{Level: slog.LevelWarn}))
+}
+
 func TestSoakLosesNothingAndStaysFlat(t *testing.T) {
 	size := soakSize()
 	w := newWorld(t, 1, new(loopback), t.TempDir(), newLedger(t, int(size.length/size.tick)+200, size.members))
 	w.pace, w.modules = size.pace, newModules(t, max(time.Second, 5*size.tick))
+	w.logger = logForFailure(t)
 	base := measure()
 	s := w.addSite(t.TempDir())
+	w.logger = nil // Only the master's log explains a refusal, and the minions' would drown it.
 	for range size.links {
 		dial := w.addLink()
 		for range size.members / size.links {
