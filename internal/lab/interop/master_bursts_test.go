@@ -19,7 +19,9 @@ import (
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/event"
 	"github.com/saltwire/saltwire/internal/lab/saltlab"
+	"github.com/saltwire/saltwire/internal/periodic"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
@@ -107,7 +109,13 @@ func TestSaltsCommandPrintsAllOfABurstOfLargeReturns(t *testing.T) {
 				_ = retry.DoIdempotent(t.Context(), retry.Policy{}, func(ctx context.Context) error { _, err := c.Do(ctx, "_return", load); return err })
 			})
 		}
+		// 3007 asks only its socket whether more has come, so it overlooks a last event that it has read ahead.
+		ticking, stop := context.WithCancel(t.Context())
+		fleet.Go(func() {
+			periodic.Every(ticking, time.Second, func() { _ = m.Fire(ticking, event.Event{Tag: "tick"}) })
+		})
 		result := lab.Try("salt", "*", "app.report", "-t", "60", "--out=json")
+		stop()
 		if got := strings.Count(result.Stdout, strings.Repeat("x", size)); got != minions {
 			t.Errorf("%s printed %d returns: %.300s", release, got, result.Stderr)
 		}

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"time"
 )
 
 // Result is the outcome of a command that ran to its end.
@@ -20,15 +21,20 @@ type Result struct {
 // start, or outlasts Patience, fails the test.
 func Exec(t TB, stdin, program string, args ...string) Result {
 	t.Helper()
+	return execWithin(t, Patience, stdin, program, args...)
+}
+
+func execWithin(t TB, patience time.Duration, stdin, program string, args ...string) Result {
+	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd := exec.Command(program, args...) //nolint:noctx // The group is killed below.
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	g, err := startGroup(cmd)
 	check(t, err)
-	ended := g.exitsWithin(Patience)
+	ended := g.exitsWithin(patience)
 	g.kill()
 	if !ended {
-		t.Fatalf("%s %.200q ran for over %v:\n%s\n%s", program, args, Patience, tail(stdout.String()), tail(stderr.String()))
+		t.Fatalf("%s %.200q ran for over %v:\n%s\n%s", program, args, patience, tail(stdout.String()), tail(stderr.String()))
 	}
 	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
 }
@@ -42,10 +48,11 @@ func (r Result) succeeded(t TB, what string) string {
 }
 
 // Python runs a script in a release's interpreter, and returns what it prints.
+// It has five times Patience, since one script may answer thousands of generated cases.
 func Python(t TB, release, script, stdin string, args ...string) string {
 	t.Helper()
 	python := filepath.Join(Bin(t, release), "python")
-	return Exec(t, stdin, python, append([]string{"-c", script}, args...)...).succeeded(t, "python of Salt "+release)
+	return execWithin(t, 5*Patience, stdin, python, append([]string{"-c", script}, args...)...).succeeded(t, "python of Salt "+release)
 }
 
 // Python runs a script with the node's Dir as sys.argv[1], and returns what it prints.
