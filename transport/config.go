@@ -57,7 +57,7 @@ type Limits struct {
 	HandshakeTimeout time.Duration
 	// Silence is the time within which a link is given up if it answers no
 	// ping, stalls in the middle of a message or takes none of our bytes.
-	// The default is 60 s.
+	// The default is 60 s. Salt's minions on tcp and ws get longer; see [PublishServer].
 	Silence time.Duration
 	// Heartbeat is how often a link is checked, and pinged if it is quiet.
 	// The default, and the most, is a quarter of Silence.
@@ -100,7 +100,7 @@ func (l Limits) withDefaults() (Limits, error) {
 	// The ceiling keeps sums of sizes within a 32-bit int.
 	l.MaxMessage = min(cmp.Or(l.MaxMessage, 128<<20), 1<<30-1<<20)
 	l.HandshakeTimeout = cmp.Or(l.HandshakeTimeout, 20*time.Second)
-	l.Silence = max(cmp.Or(l.Silence, time.Minute), 4*time.Millisecond)
+	l.Silence = min(max(cmp.Or(l.Silence, time.Minute), 4*time.Millisecond), 365*24*time.Hour) // its multiples must not overflow
 	l.Heartbeat = min(cmp.Or(l.Heartbeat, l.Silence), l.Silence/4)
 	l.Idle = cmp.Or(l.Idle, 2*l.Silence)
 	l.QueueBytes = cmp.Or(l.QueueBytes, 64<<20)

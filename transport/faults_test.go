@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"math"
 	"net"
 	"os"
 	"runtime"
@@ -13,6 +14,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/internal/lab/relay"
+	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
 )
@@ -144,6 +146,44 @@ func TestFrozenSubscriberIsEvicted(t *testing.T) {
 			})
 		})
 	}
+}
+
+// Like Salt's minion, the subscriber here asks for no answers, and does nothing at all while it is busy.
+func TestBusySubscriberOfSaltsIsKeptForHalfAnHour(t *testing.T) {
+	for name, c := range map[string]struct {
+		protocol, start string
+		size            int
+	}{
+		"mute on ws":     {"ws", string(opening("ws")), 1},
+		"stalled on ws":  {"ws", string(opening("ws")), 4 << 20},
+		"stalled on tcp": {"tcp", tcpStart + string(payload.Text("a")), 4 << 20},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inMemory(t, protocols[c.protocol], func(r *rig) {
+				s, addr := r.publisher(transport.PublishConfig{})
+				must(r.dial(addr).Write([]byte(c.start)))
+				synctest.Wait()
+				r.publish(s, filled(c.size), "a")
+				time.Sleep(29 * silence)
+				before := s.Stats()
+				if time.Sleep(2 * silence); before.Subscribers != 1 || s.Stats().Evicted != 1 {
+					r.Errorf("%+v, and later %+v", before, s.Stats())
+				}
+			})
+		})
+	}
+}
+
+func TestEndlessSilenceEndsNoLink(t *testing.T) {
+	eachInMemory(t, func(r *rig) {
+		r.server.Limits = transport.Limits{Silence: math.MaxInt64, Heartbeat: time.Second}
+		r.client.Limits = r.server.Limits
+		s, addr := r.responder(echo)
+		r.expectEcho(r.requester(addr), filled(1))
+		if time.Sleep(silence); s.Connections() != 1 {
+			r.Errorf("%d connections", s.Connections())
+		}
+	})
 }
 
 func TestAbandonedWSConnectionsAreClosed(t *testing.T) {

@@ -32,6 +32,18 @@ type link struct {
 	quiet    time.Duration // for how many whole heartbeats nothing has arrived
 	wrote    atomic.Bool   // something was written since the last heartbeat
 	pushed   atomic.Bool   // the peer took part of a long write since then
+	lenient  atomic.Bool   // the peer may be Salt's minion on tcp or ws; see PublishServer
+}
+
+// longPatience is how many times Limits.Silence a link is kept whose peer may be alive, although it is mute.
+const longPatience = 30
+
+// patience is how long the peer may leave pings unanswered, or take none of our bytes.
+func (l *link) patience() time.Duration {
+	if l.lenient.Load() {
+		return longPatience * l.Silence
+	}
+	return l.Silence
 }
 
 func newLink(ctx context.Context, s *settings, conn net.Conn, group *crew) *link {
@@ -119,7 +131,7 @@ func (l *link) beat() error {
 	} else {
 		l.quiet += l.Heartbeat
 	}
-	if l.outlasts(l.quiet, l.Silence) && (l.ping != nil || l.in.partial) {
+	if l.in.partial && l.outlasts(l.quiet, l.Silence) || l.ping != nil && l.outlasts(l.quiet, l.patience()) {
 		return ErrSilent
 	}
 	if l.in.account.hogs(got, l.Heartbeat) {

@@ -14,7 +14,7 @@ import (
 
 const (
 	// writeChunk is the most that one write to a slow peer carries. Each must end within
-	// Limits.Silence, however long the message.
+	// the link's patience, however long the message.
 	writeChunk = 64 << 10
 	// atOnce is how long a peer gets to take a long message whole.
 	atOnce = 50 * time.Millisecond
@@ -210,7 +210,7 @@ func (w *chunkWriter) write(p []byte) {
 		}
 	}
 	for len(p) > 0 && w.err == nil {
-		p = p[w.within(l.Silence, p[:min(len(p), writeChunk)]):]
+		p = p[w.within(l.patience(), p[:min(len(p), writeChunk)]):]
 	}
 }
 

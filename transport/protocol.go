@@ -25,8 +25,9 @@ type Traits struct {
 	Topics bool
 	// Hello says that a subscriber names itself in its first message.
 	Hello bool
-	// Deaf says that some publishers never answer a ping, so a subscriber
-	// relies on pings only once one has been answered.
+	// Deaf says that some peers on the publish port answer pings late or never.
+	// A subscriber relies on pings only once one has been answered, and a
+	// publisher only once the subscriber has sent one of its own.
 	Deaf bool
 	// Local says that peers are on this host: they are trusted from the start,
 	// and may stay quiet for ever.

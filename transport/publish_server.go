@@ -41,6 +41,11 @@ type PublishStats struct {
 
 // PublishServer is the master's end of the publish port. It is safe for
 // concurrent use.
+//
+// It drops a subscriber that is Limits.QueueBytes behind, or mute or stalled for
+// Limits.Silence. Salt's own minions on tcp and ws get 30 times as long, since they
+// do not read while they are busy, and those of Salt 3007 may never come back.
+// Any subscriber there counts as Salt's unless it pings or wants its hello answered.
 type PublishServer struct {
 	acceptor *acceptor
 	config   PublishConfig
@@ -207,6 +212,7 @@ func (s *PublishServer) Stats() PublishStats {
 
 func (s *PublishServer) open(p *Peer) receiver {
 	p.link.in.max = maxSubscriberMessage
+	p.link.lenient.Store(p.link.Deaf)
 	sub := &subscriber{server: s, peer: p, link: p.link, index: -1}
 	if !p.link.Topics {
 		s.join(p, sub, "")
@@ -218,6 +224,8 @@ func (sub *subscriber) receive(m Message, held hold) error {
 	s, p := sub.server, sub.peer
 	defer p.account.release(held)
 	switch {
+	case m.Kind == KindIgnored:
+		p.link.lenient.Store(false) // a ping, which Salt's minions never send
 	case m.Kind == KindJoin:
 		if len(m.Body) > maxTopic || len(sub.topics) >= maxTopics {
 			return fmt.Errorf("%w: over %d topics, or one of over %d bytes", ErrProtocol, maxTopics, maxTopic)
@@ -229,6 +237,7 @@ func (sub *subscriber) receive(m Message, held hold) error {
 		s.leave(sub, string(m.Body))
 	case m.Kind == KindData && p.link.Hello:
 		if s.identifies() && sub.id == "" {
+			p.link.lenient.Store(m.Tag == nil) // Salt's minions ask for no answer
 			s.identify(p, sub, m.Body)
 		}
 		if m.Tag != nil {

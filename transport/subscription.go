@@ -20,10 +20,6 @@ import (
 // the hello.
 const helloGrace = time.Second
 
-// deafPatience is how many times Limits.Silence a quiet connection to a master
-// that answers no pings is kept. Such a master never frees a replaced one.
-const deafPatience = 30
-
 // SubscribeConfig configures a Subscription.
 type SubscribeConfig struct {
 	ClientConfig
@@ -184,7 +180,7 @@ func (s *Subscription) open(ctx context.Context) (*feed, error) {
 	f := &feed{link: l, pongs: make(chan struct{}, 1), stale: make(chan struct{}, 1)}
 	patience := l.Silence
 	if l.Deaf {
-		l.ping, patience = nil, deafPatience*l.Silence
+		l.ping, patience = nil, longPatience*l.Silence // such a master never frees a replaced connection
 	}
 	l.onBeat = func() error {
 		if l.ping == nil && !l.Local && l.outlasts(l.quiet, patience) {

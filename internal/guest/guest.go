@@ -129,7 +129,7 @@ func Do(ctx context.Context, l *Lane, f func(context.Context) error) error {
 
 // Go calls f beside its caller if a place is free at once, and otherwise fails with
 // [job.ErrOverloaded]. The context keeps the values of ctx but not its end. The channel closes when f has returned.
-func Go(ctx context.Context, l *Lane, f func(context.Context)) (<-chan struct{}, error) {
+func Go(ctx context.Context, l *Lane, f func(context.Context)) (Done, error) {
 	if l.host.Life.Err() != nil {
 		return nil, context.Cause(l.host.Life)
 	} else if !l.places.TryEnter() {

@@ -93,9 +93,6 @@ func (s *Syndic) report(ctx context.Context, j job.Job, err error) {
 			s.log.WarnContext(ctx, "the hook OnJob was not told of a job", "jid", j.JID, "error", busy)
 			return
 		}
-		select { // a quick hook hears of the jobs in order
-		case <-done:
-		case <-time.After(hookWait):
-		}
+		done.Within(hookWait) // a quick hook hears of the jobs in order
 	}
 }

@@ -12,7 +12,7 @@ func Protocol() transport.Protocol { return protocol{} }
 
 func (protocol) Name() string { return "ws" }
 
-// Traits has Deaf because the publish server of Salt 3007 never reads.
+// Traits has Deaf because the publish server of Salt 3007 never reads, and a busy minion of Salt reads late.
 func (protocol) Traits() transport.Traits {
 	return transport.Traits{TLS: true, Serial: true, Deaf: true}
 }
