@@ -4,8 +4,12 @@ run:
   allow-parallel-runners: true
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, intrange, misspell, modernize, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
+  enable: [bodyclose, copyloopvar, errorlint, forbidigo, intrange, misspell, modernize, nolintlint, revive, unconvert, usestdlibvars, wastedassign]
   settings:
+    forbidigo:
+      forbid:
+        - pattern: ^synctest\.Test$
+          msg: call Test of internal/lab/bubble, or the race detector may crash
     nolintlint:
       require-explanation: true
       require-specific: true

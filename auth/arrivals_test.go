@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/private"
 )
 
@@ -51,7 +52,7 @@ func expectWait(t *testing.T, a *auth.Authority, want time.Duration, readers ...
 }
 
 func TestACancelledPublishLeavesTheWaitToTheNext(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, _ := withKeys(t, auth.AuthorityConfig{}, "m")
 		expectWait(t, a, 0, "m")
 		if _, err := inOrder(t, a, time.Second, "m"); !errors.Is(err, context.DeadlineExceeded) {
@@ -63,7 +64,7 @@ func TestACancelledPublishLeavesTheWaitToTheNext(t *testing.T) {
 }
 
 func TestReadersAreAwaitedOnlyWhileASubscriberLacksTheKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, identities := withKeys(t, auth.AuthorityConfig{}, "up", "down")
 		private.Open(a).Serve(&audience{size: 1})
 		expectWait(t, a, 0, "down", "up")
@@ -74,7 +75,7 @@ func TestReadersAreAwaitedOnlyWhileASubscriberLacksTheKeys(t *testing.T) {
 }
 
 func TestAnAbsentMinionIsAwaitedOnceUntilItSignsIn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, identities := withKeys(t, auth.AuthorityConfig{}, "m")
 		for _, want := range []time.Duration{5 * time.Second, 0, 0} {
 			expectWait(t, a, 0, "m")
@@ -102,7 +103,7 @@ func (s *forgetful) Holders(ctx context.Context, number uint64) ([]auth.Holder, 
 }
 
 func TestAFailingStoreDoesNotEndTheWaitForOrder(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		store := new(forgetful)
 		a, identities := withKeys(t, auth.AuthorityConfig{Generations: store}, "m")
 		expectWait(t, a, 0, "m")
@@ -116,7 +117,7 @@ func TestAFailingStoreDoesNotEndTheWaitForOrder(t *testing.T) {
 }
 
 func TestARotationDuringTheWaitForOrderRenewsTheTicket(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, identities := withKeys(t, auth.AuthorityConfig{}, "m")
 		expectWait(t, a, 0, "m")
 		time.AfterFunc(time.Second, func() { _ = a.Rotate(t.Context()) })
@@ -130,7 +131,7 @@ func TestARotationDuringTheWaitForOrderRenewsTheTicket(t *testing.T) {
 
 func TestOnlyTheFleetsSignInsProlongTheWaitForOrder(t *testing.T) {
 	for id, want := range map[string]time.Duration{"stranger": 5 * time.Second, "known": 30 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			a, _ := withKeys(t, auth.AuthorityConfig{OnSignIn: func(ctx context.Context, _ auth.Applicant, _ auth.Outcome) { <-ctx.Done() }}, "m")
 			identity := newIdentity(id)
 			if id == "known" {
@@ -145,7 +146,7 @@ func TestOnlyTheFleetsSignInsProlongTheWaitForOrder(t *testing.T) {
 }
 
 func TestASlowDecisionHoldsNobodyElseUp(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, identities := withKeys(t, auth.AuthorityConfig{Policy: auth.Policy{Decide: func(context.Context, auth.Applicant) auth.KeyState {
 			time.Sleep(2 * time.Second)
 			return auth.Accepted

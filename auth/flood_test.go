@@ -7,10 +7,11 @@ import (
 	"testing/synctest"
 
 	"github.com/saltwire/saltwire/auth"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 )
 
 func TestStrangersCannotFillTheQueueOfAcceptedMinions(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a := newAuthority(auth.AuthorityConfig{
 			Policy: auth.Policy{MaxQueue: 1},
 			OnSignIn: func(ctx context.Context, _ auth.Applicant, outcome auth.Outcome) {

@@ -6,11 +6,11 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/payload"
 )
@@ -61,7 +61,7 @@ func TestEachTriggerHasItsOwnSwitch(t *testing.T) {
 		"not by age":     {auth.Policy{KeyLifetime: -1}, false, true},
 		"not by removal": {auth.Policy{InsecureKeepKeys: true}, true, false},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			c.policy.Decide = auth.InsecureAcceptAll
 			a, identity := newAuthority(auth.AuthorityConfig{Policy: c.policy}), newIdentity("m")
 			before := must(signIn(t, a, identity))
@@ -80,7 +80,7 @@ func TestEachTriggerHasItsOwnSwitch(t *testing.T) {
 }
 
 func TestARotationWaitsForThoseWhoStillNeedTheKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, slow := newAuthority(auth.AuthorityConfig{Policy: acceptAll()}), newIdentity("slow")
 		old := must(signIn(t, a, slow))
 		check(t, a.Rotate(t.Context()))

@@ -14,6 +14,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/vectors"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
@@ -179,7 +180,7 @@ func TestADamagedKeyGetsNoReplyAndNamesItsFile(t *testing.T) {
 }
 
 func TestTheQueueIsBoundedAndDropsThoseWhoLeft(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		gate := make(chan struct{})
 		a := newAuthority(auth.AuthorityConfig{Policy: auth.Policy{MaxQueue: 2, Decide: func(context.Context, auth.Applicant) auth.KeyState {
 			<-gate

@@ -5,10 +5,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/payload"
@@ -54,7 +54,7 @@ type rig struct {
 func onEveryTransport(t *testing.T, adjust func(*ServerConfig), test func(*testing.T, *rig)) {
 	for _, protocol := range []transport.Protocol{zeromq.Protocol(), tcp.Protocol(), ws.Protocol()} {
 		t.Run(protocol.Name(), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(t, newRig(t, protocol, adjust)) })
+			bubble.Test(t, func(t *testing.T) { test(t, newRig(t, protocol, adjust)) })
 		})
 	}
 }

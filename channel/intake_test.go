@@ -4,9 +4,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/reply"
 )
 
@@ -23,7 +23,7 @@ func TestIntakePacesABurstUnlessItsHandlerIsSlow(t *testing.T) {
 		{"stalled", time.Hour, burst, intakeStall},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				in := &intake{free: places}
 				var mu sync.Mutex
 				var group sync.WaitGroup

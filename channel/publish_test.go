@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/private"
 	"github.com/saltwire/saltwire/payload"
@@ -147,7 +148,7 @@ func TestConcurrentPublishesLeaveInTheOrderOfTheirSerials(t *testing.T) {
 }
 
 func TestATCPSubscriberGetsOneJobUntilItHasTheNewKeys(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := newRig(t, tcp.Protocol(), nil)
 		slow := r.client("slow")
 		sub := r.subscribe(slow)
@@ -173,7 +174,7 @@ func TestATCPSubscriberGetsOneJobUntilItHasTheNewKeys(t *testing.T) {
 }
 
 func TestAFailedSignInForAQuietTCPLinkEndsTheSubscription(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := newRig(t, tcp.Protocol(), nil)
 		c := r.client("m")
 		sub := r.subscribe(c)

@@ -7,11 +7,11 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/vectors"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/transport"
@@ -33,7 +33,7 @@ func mutualTLS() *tls.Config {
 
 func TestTLSExcusesNeitherEncryptionNorAReplay(t *testing.T) {
 	for _, protocol := range []transport.Protocol{tcp.Protocol(), ws.Protocol()} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r, secure := newRig(t, protocol, nil), mutualTLS()
 			server := must(transport.NewRequestServer(r.server.Handler(2), transport.ServerConfig{Protocol: protocol, TLS: secure}))
 			listener := must(r.network.Listen("master:3"))

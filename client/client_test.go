@@ -13,6 +13,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/job"
@@ -28,7 +29,7 @@ func on(t *testing.T, backends string, test func(*testing.T, *ct.Rig, ct.Subject
 	for name := range strings.FieldsSeq(backends) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				wire, _, _ := strings.Cut(name, ":")
 				rig := ct.NewRig(t, ct.Over(wire))
 				s := ct.Subject{Backend: rig.Backend(strings.TrimPrefix(name, wire+":")), Fleet: &rig.Fleet, Patience: 15 * time.Second, Jobs: 30}
@@ -169,14 +170,14 @@ func TestAHugeResultArrivesWhole(t *testing.T) {
 }
 
 func TestATrimmedResultThatIsNotStoredIsFlagged(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.NoReturns = true })
 		ct.Expect(t, "web1=trimmed")(ct.Must(client.New(rig.Local(), client.Config{})).Start(t.Context(), ct.Request("web1", "check.big", 2<<20)))
 	})
 }
 
 func TestJobsShareOneBusConnection(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs = store.NewMemoryJobs(0) })
 		s := ct.Must(client.New(rig.Local(), client.Config{}))
 		runs := make([]*client.Run, 1500)
@@ -218,7 +219,7 @@ func TestParseBatch(t *testing.T) {
 }
 
 func TestAChangedKeyIsReadAgain(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rig := ct.NewRig(t)
 		var cache string
 		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cache = cfg.CacheDir }), client.Config{}))

@@ -5,13 +5,14 @@ import (
 	"testing/synctest"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/salttest"
 )
 
 func TestEqualJobsOfTwoClientsInOneMicrosecondBothRun(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		fleet := salttest.New(t, "web")
 		for range 2 {
 			c, err := client.New(fleet.Master, client.Config{})

@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
@@ -15,7 +16,7 @@ import (
 )
 
 func TestALocalClientAttachesToAJobThatIsNotOnDisk(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Stores.Jobs, cfg.Events.MaxEventSize = store.NewMemoryJobs(0), 1<<20 })
 		c := ct.Must(client.New(rig.Local(func(cfg *client.LocalConfig) { cfg.JobsElsewhere = true }), client.Config{}))
 		finished := func(value any) string {

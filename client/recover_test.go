@@ -7,13 +7,13 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -50,7 +50,7 @@ func (s *shelf) Index(_ context.Context, jid string) (job.Index, error) {
 }
 
 func TestEachTrimmedReturnIsReadOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newShelf(400)
 		defer s.timers.Wait()
 		r := ct.Request("*", "test.ping")
@@ -66,7 +66,7 @@ func TestEachTrimmedReturnIsReadOnce(t *testing.T) {
 }
 
 func TestStoredReturnsAreReadAsTheCallerAsks(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := newShelf(20)
 		s.damaged = "m019"
 		defer s.timers.Wait()

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
@@ -17,7 +17,7 @@ import (
 )
 
 func TestWaitForOutlastsAMissingKeyAndAnAbsentMinion(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		fleet := salttest.New(t, "web1")
 		done := make(chan error, 1)
 		go func() { done <- fleet.Client.WaitFor(t.Context(), "web1", "late") }()

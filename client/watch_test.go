@@ -6,13 +6,13 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/payload"
@@ -113,7 +113,7 @@ func TestWhenARunEnds(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				s := &script{bus: event.NewBus(event.BusConfig{}), receipt: c.receipt, answers: c.answers, mute: c.mute}
 				defer s.timers.Wait()
 				r := ct.Request("*", "test.ping")
@@ -136,7 +136,7 @@ func TestWhenARunEnds(t *testing.T) {
 }
 
 func TestASyndicWithABacklogIsWaitedForAndNotProbed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &script{bus: event.NewBus(event.BusConfig{}), receipt: job.Receipt{Syndics: true}}
 		c := ct.Must(client.New(s, client.Config{}))
 		var calls sync.WaitGroup
@@ -155,7 +155,7 @@ func TestASyndicWithABacklogIsWaitedForAndNotProbed(t *testing.T) {
 }
 
 func TestASlowReaderMakesNoMinionSilent(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &script{bus: event.NewBus(event.BusConfig{}), receipt: job.Receipt{Minions: []string{"a", "b", "c"}}}
 		r := ct.Request("*", "test.ping")
 		r.JID = "J"

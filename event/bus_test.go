@@ -8,15 +8,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/match"
 	"github.com/saltwire/saltwire/payload"
 )
 
 func TestFireStampsAndForwardDoesNot(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		bus := NewBus(BusConfig{})
 		sub := subscribe(t, bus)
 		old := fromJSON("a", `{"_stamp":"old","n":1}`)
@@ -139,7 +139,7 @@ func TestGapKeepsItsPlaceAndCloseDrains(t *testing.T) {
 }
 
 func TestClosingASubscriptionEndsEveryLoopQuietly(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		sub := subscribe(t, NewBus(BusConfig{}))
 		for range 3 {
 			go func() {

@@ -16,6 +16,7 @@ import (
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/payload"
 	"github.com/saltwire/saltwire/retry"
 	"github.com/saltwire/saltwire/transport"
@@ -83,7 +84,7 @@ func (d *saltBus) kill() {
 }
 
 func TestClientFollowsUpgradesThroughEveryDialect(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		daemon := f.saltBus(Bare, Bare)
 		c := f.client(ClientConfig{})
@@ -103,7 +104,7 @@ func TestClientFollowsUpgradesThroughEveryDialect(t *testing.T) {
 }
 
 func TestSubscribersShareOneConnectionAndSeeNoProbes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		server, _ := f.serve(ServerConfig{Framing: Prefixed})
 		c := f.client(ClientConfig{})
@@ -122,7 +123,7 @@ func TestSubscribersShareOneConnectionAndSeeNoProbes(t *testing.T) {
 }
 
 func TestManyEventsAreFiredInOrderOrNotAtAll(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		f.serve(ServerConfig{})
 		c, sub := f.client(ClientConfig{}), subscribe(t, f.bus, "n*")
@@ -145,7 +146,7 @@ func TestManyEventsAreFiredInOrderOrNotAtAll(t *testing.T) {
 }
 
 func TestUndecodableEventsAreSkipped(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		daemon := f.saltBus(Bare, Bare)
 		sub := subscribe(t, f.client(ClientConfig{}))
@@ -163,7 +164,7 @@ func TestUndecodableEventsAreSkipped(t *testing.T) {
 }
 
 func TestUnreachableBus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		c := f.client(ClientConfig{Retry: retry.Policy{Backoff: func() backoff.BackOff {
 			return backoff.WithMaxRetries(backoff.NewConstantBackOff(time.Second), 3)
@@ -193,7 +194,7 @@ func TestUnreachableBus(t *testing.T) {
 }
 
 func TestSilenceIsNoAnswerToAProbe(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		defer f.listen().Close()
 		if err := f.client(ClientConfig{}).Fire(t.Context(), benchEvent); err == nil || !strings.Contains(err.Error(), "no probe came back") {
@@ -209,7 +210,7 @@ func TestSilenceIsNoAnswerToAProbe(t *testing.T) {
 }
 
 func TestStalledReaderIsCutOffAndOthersGetAll(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		server, _ := f.serve(ServerConfig{Limits: transport.Limits{QueueBytes: 1 << 20}})
 		f.dial(f.addr.Pub)
@@ -233,7 +234,7 @@ func TestStalledReaderIsCutOffAndOthersGetAll(t *testing.T) {
 }
 
 func TestGapInTheBusReachesSocketReaders(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		f.serve(ServerConfig{})
 		c := f.client(ClientConfig{})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -21,7 +22,7 @@ func TestDeliverWaitsForAReaderOnlyWhileItReadsAndForABoundedTime(t *testing.T) 
 		"too slow": {time.Second, false, 31 * time.Second},
 		"stuck":    {time.Hour, false, 4 * time.Second},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			const events = 1000
 			bus, got := event.NewBus(event.BusConfig{QueueBytes: 100 << 10}), 0
 			sub, _ := bus.Subscribe(t.Context(), "big")

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/payload"
 )
 
@@ -46,7 +47,7 @@ func loadVectors(t testing.TB) (read, fired []vector) {
 
 func TestReadsFramesOfEveryRelease(t *testing.T) {
 	read, _ := loadVectors(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		pub := must(f.network.Listen(f.addr.Pub))
 		sub := subscribe(t, f.client(ClientConfig{}))
@@ -62,7 +63,7 @@ func TestReadsFramesOfEveryRelease(t *testing.T) {
 
 func TestTakesWhatEveryReleaseFires(t *testing.T) {
 	_, fired := loadVectors(t)
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := newFixture(t)
 		f.serve(ServerConfig{})
 		sub := subscribe(t, f.bus)
@@ -223,7 +224,7 @@ func FuzzPullSocket(f *testing.F) {
 		f.Add(v.frame())
 	}
 	f.Fuzz(func(t *testing.T, stream []byte) {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			f := newFixture(t)
 			f.serve(ServerConfig{})
 			_, _ = f.dial(f.addr.Pull).Write(stream)

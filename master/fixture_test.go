@@ -4,13 +4,13 @@ import (
 	"context"
 	"net"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
@@ -45,7 +45,7 @@ type starter func(testing.TB, master.Config) *rig
 func onEveryTransport(t *testing.T, test func(*testing.T, starter)) {
 	for _, protocol := range []transport.Protocol{zeromq.Protocol(), tcp.Protocol(), ws.Protocol()} {
 		t.Run(protocol.Name(), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				test(t, func(t testing.TB, cfg master.Config) *rig { return startOn(t, protocol, cfg) })
 			})
 		})

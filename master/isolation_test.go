@@ -8,11 +8,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/channel"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
@@ -52,7 +52,7 @@ func TestStalledReturnsHoldUpNothingElseAndNotClose(t *testing.T) {
 		"more than the budget holds":     {size: 100 << 10, within: 8 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				jobs, release := newShakyJobs(), make(chan struct{})
 				defer close(release)
 				cfg, guest := master.Config{Stores: master.Stores{Jobs: jobs}, Limits: transport.Limits{MemoryBytes: 60 << 20}}, &jobs.before
@@ -151,7 +151,7 @@ func TestHooksAndDecisionsThatMisbehaveCostOnlyTheirOwnWork(t *testing.T) {
 }
 
 func TestAFleetThatAsksTheMineOneQuestionSharesTheAnswer(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		const size = 100
 		data := &shakyMinions{Minions: new(store.MemoryMinions)}
 		r := startOn(t, tcp.Protocol(), master.Config{Stores: master.Stores{Minions: data}})
@@ -199,7 +199,7 @@ func TestKeyChurnDoesNotWaitForAbsentMinions(t *testing.T) {
 
 // After a restart the return would be a repeat, of which nobody is told.
 func TestAReturnThatIsBeingStoredAtAStopIsStillToldOf(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var told atomic.Int64
 		jobs := newShakyJobs()
 		jobs.after.set(func(context.Context) error { time.Sleep(100 * time.Millisecond); return nil })

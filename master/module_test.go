@@ -10,11 +10,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/config"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -68,7 +68,7 @@ func TestAModuleLivesAndEndsWithItsMaster(t *testing.T) {
 		"hangs":  {mode: func(context.Context) error { <-deaf; return nil }},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				deaf = make(chan struct{})
 				defer close(deaf)
 				var network memnet.Network
@@ -94,7 +94,7 @@ func TestAModuleLivesAndEndsWithItsMaster(t *testing.T) {
 }
 
 func TestMiddlewareWrapsInOrderAndMayChangeOrRefuse(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		suffix := func(text string) master.Middleware {
 			return master.Middleware{
 				Publish: func(ctx context.Context, p master.Publish, next func(context.Context, master.Publish) (job.Receipt, error)) (job.Receipt, error) {
@@ -128,7 +128,7 @@ func TestMiddlewareThatMisbehavesCostsOnlyTheWorkThatItWraps(t *testing.T) {
 	for how, mode := range map[string]func(context.Context) error{"stalls": stalls, "fails": fails, "panics": panics} {
 		for _, kind := range []string{"request", "publish", "return", "command"} {
 			t.Run(kind+" "+how, func(t *testing.T) {
-				synctest.Test(t, func(t *testing.T) { misbehave(t, kind, mode) })
+				bubble.Test(t, func(t *testing.T) { misbehave(t, kind, mode) })
 			})
 		}
 	}
@@ -193,7 +193,7 @@ func misbehave(t *testing.T, kind string, mode func(context.Context) error) {
 }
 
 func TestARunnerLearnsItsCallerAndKeepsItsValues(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		type key struct{}
 		r := startOn(t, tcp.Protocol(), master.Config{})
 		master.HandleRunner(r.Master, "who.asks", func(ctx context.Context, _ struct{}) (string, error) {

@@ -9,13 +9,13 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/auth/eauth"
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
@@ -65,7 +65,7 @@ func TestMineGetWithoutAListLetsNobodyRead(t *testing.T) {
 		dir := t.TempDir()
 		check(t, os.WriteFile(filepath.Join(dir, "master"), []byte("root_dir: "+dir+"\n"+text), 0o600))
 		rules := must(master.LoadConfig(dir, nil)).Minions
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := startOn(t, zeromq.Protocol(), master.Config{Minions: rules})
 			a := r.minion("a")
 			r.ask(a, "_mine", `{"data": {"ip": 1}}`)
@@ -99,7 +99,7 @@ func TestAMineRuleThatCannotBeJudgedDenies(t *testing.T) {
 func TestANocacheReturnNeverReachesTheDisk(t *testing.T) {
 	dir := t.TempDir()
 	for _, late := range []string{"b", "c"} { // the second returns to a master that has restarted
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			r := startOn(t, tcp.Protocol(), master.Config{CacheDir: dir, Key: must(crypt.GenerateKey(quickSuite()))})
 			a, m := r.minion("a"), r.minion(late)
 			for _, jid := range []string{"secret", "large"} {
@@ -191,7 +191,7 @@ func TestJobsExpireAndTheirHookIsTold(t *testing.T) {
 }
 
 func TestAMinionCallsOnlyTheRunnersOfItsRule(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := startOn(t, tcp.Protocol(), master.Config{Minions: master.MinionRules{Run: map[string]eauth.ACL{"a": acl(eauth.Rule{On: "@runner", Fun: "may.run"})}}})
 		a := r.minion("a")
 		for fun, want := range map[string]string{"may.run": "true", "may_not.run": "{}"} {
@@ -204,7 +204,7 @@ func TestAMinionCallsOnlyTheRunnersOfItsRule(t *testing.T) {
 }
 
 func TestAnUploadDoesNotWriteThroughALink(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		dir := t.TempDir()
 		r := startOn(t, tcp.Protocol(), master.Config{PKIDir: t.TempDir(), CacheDir: dir, Minions: master.MinionRules{MaxUpload: 100}})
 		a, files := r.minion("a"), filepath.Join(dir, "minions", "a", "files")
@@ -217,7 +217,7 @@ func TestAnUploadDoesNotWriteThroughALink(t *testing.T) {
 }
 
 func TestAKeyThatWouldTakeMinutesToMakeIsRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := startOn(t, tcp.Protocol(), master.Config{})
 		if _, err := r.Wheel(r.ctx, job.Command{Fun: "key.gen", Kwargs: map[string]int{"keysize": 16384}}); !strings.Contains(fmt.Sprint(err), "at most 8192") {
 			t.Errorf("got %v", err)

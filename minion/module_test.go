@@ -12,11 +12,11 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/config"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/pillar"
@@ -96,7 +96,7 @@ func TestAnIgnoredOptionHasNoEffectEvenWithItsModule(t *testing.T) {
 		file := strings.Replace(strings.ReplaceAll(entries, "NAME", "zfile"), "{", "{master: 127.0.0.1, saltwire: {ignore: "+ignore+"}, ", 1)
 		dir := t.TempDir()
 		must(0, os.WriteFile(filepath.Join(dir, "minion"), []byte(strings.Replace(file, "{", "{id: m, root_dir: "+dir+", ", 1)), 0o600))
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			loaded := must(minion.LoadConfig(dir, nil, schedule.Module(), beacon.Module()))
 			m := salttest.Config{Minion: func(cfg *minion.Config) {
 				loaded.Masters, loaded.Key, loaded.Suite, loaded.Transport, loaded.GrainSources = cfg.Masters, cfg.Key, cfg.Suite, cfg.Transport, cfg.GrainSources

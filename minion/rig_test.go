@@ -18,6 +18,7 @@ import (
 	"github.com/saltwire/saltwire/auth"
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/job"
@@ -79,7 +80,7 @@ type rig struct {
 }
 
 func inBubble(t *testing.T, protocol transport.Protocol, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &rig{T: t, protocol: protocol, key: must(crypt.GenerateKey(suite)), links: map[string]*relay.Link{}}
 		for _, addr := range []string{"a:4506", "a:4505", "b:4506", "b:4505"} {
 			link := new(relay.Link)

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/retry"
 )
 
@@ -20,7 +20,7 @@ func TestEachClassIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 		retry.Transient: {3, 3}, retry.SignIn: {3, 3}, retry.Wait: {3, 3}, retry.Unknown: {1, 3}, retry.Permanent: {1, 1},
 	} {
 		for i, do := range []func(context.Context, retry.Policy, func(context.Context) error) error{retry.Do, retry.DoIdempotent} {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				calls := 0
 				err := do(t.Context(), retry.Policy{}, func(context.Context) error {
 					if calls++; calls == 3 {
@@ -37,7 +37,7 @@ func TestEachClassIsRepeatedOnlyWhenThatIsSafe(t *testing.T) {
 }
 
 func TestTransientErrorsAreRetriedForDaysWithCappedJitteredPauses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), 48*time.Hour)
 		defer cancel()
 		shortest, longest := time.Hour, time.Duration(0)
@@ -58,7 +58,7 @@ func TestTransientErrorsAreRetriedForDaysWithCappedJitteredPauses(t *testing.T) 
 }
 
 func TestOnlyTheFirstSignInIsImmediate(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		loop := retry.Policy{Backoff: func() backoff.BackOff { return backoff.NewConstantBackOff(time.Second) }}.Loop()
 		for i, want := range []time.Duration{0, time.Second, time.Second, 0} {
 			if i == 3 {

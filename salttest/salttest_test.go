@@ -4,12 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion"
@@ -74,7 +74,7 @@ func TestRepliesComeInTurn(t *testing.T) {
 }
 
 func TestSlowFrozenStoppedAndAbsentMinions(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		f := salttest.New(t, "slow", "frozen", "stopped")
 		f.MinionConfig("absent")
 		f.Minion("slow").Delay(time.Minute)

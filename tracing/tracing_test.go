@@ -11,6 +11,7 @@ import (
 
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/saltapi"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
@@ -40,7 +41,7 @@ func ancestry(spans []sdk.ReadOnlySpan, name string) (line string) {
 }
 
 func TestOneTraceCrossesTheThreeRoles(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		spans := tracetest.NewSpanRecorder()
 		provider := sdk.NewTracerProvider(sdk.WithSpanProcessor(spans))
 		fleet := salttest.Config{
@@ -63,7 +64,7 @@ func TestOneTraceCrossesTheThreeRoles(t *testing.T) {
 }
 
 func TestATraceCrossesTheGateway(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		spans := tracetest.NewSpanRecorder()
 		provider := sdk.NewTracerProvider(sdk.WithSpanProcessor(spans))
 		rig := ct.NewRig(t, func(cfg *master.Config) { cfg.Modules = []master.Module{tracing.Master(provider)} })

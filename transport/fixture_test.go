@@ -12,11 +12,11 @@ import (
 	"strings"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"go.uber.org/goleak"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/payload"
@@ -64,7 +64,7 @@ func newRig(t testing.TB, p transport.Protocol) *rig {
 
 // inMemory runs test under synctest, on a network in memory.
 func inMemory(t *testing.T, p transport.Protocol, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r, network := newRig(t, p), new(memnet.Network)
 		r.listen = func() (net.Listener, error) { return network.Listen("127.0.0.1:0") }
 		r.client.Dial = r.link.Dialer(network.Dial)

@@ -8,10 +8,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/auth/eauth"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/payload"
@@ -53,7 +53,7 @@ func TestUsersGetTheirACLs(t *testing.T) {
 }
 
 func TestBadCredentialsAreRefused(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a := newAuthority(t, eauth.Config{Tokens: eauth.DiskTokens{Dir: t.TempDir()}})
 		for i, c := range []job.Credentials{
 			{}, {User: "root"}, {Key: "guess"}, {Token: "../users"}, {Token: strings.Repeat("0", 64), Key: a.Owner().Key},
@@ -70,7 +70,7 @@ func TestBadCredentialsAreRefused(t *testing.T) {
 func TestTokensLastUntilExpiryOrLogout(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "tokens")
 	for _, store := range []eauth.TokenStore{new(eauth.MemoryTokens), eauth.DiskTokens{Dir: dir}, eauth.DiskTokens{Dir: dir, Layout3006: true}} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			ctx, a := t.Context(), newAuthority(t, eauth.Config{Tokens: store, TokenLifetime: time.Hour})
 			valid := func(token eauth.Token) bool {
 				op, err := a.Authenticate(ctx, job.Credentials{Token: token.Value})

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/saltwire/saltwire/client/saltapi"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/master"
@@ -45,7 +46,7 @@ func serve(t testing.TB, cfg saltapi.Config, adjust ...func(*master.Config)) gat
 // onEveryTransport gives a test the adjustment that puts one transport between its gateway and its master.
 func onEveryTransport(t *testing.T, test func(t *testing.T, over func(*master.Config))) {
 	for _, name := range []string{"zeromq", "tcp", "ws"} {
-		t.Run(name, func(t *testing.T) { synctest.Test(t, func(t *testing.T) { test(t, ct.Over(name)) }) })
+		t.Run(name, func(t *testing.T) { bubble.Test(t, func(t *testing.T) { test(t, ct.Over(name)) }) })
 	}
 }
 
@@ -69,7 +70,7 @@ func expect(t *testing.T, what string, a ct.Answer, status int, texts ...string)
 }
 
 func TestBodiesAsPeopleSendThem(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{})
 		plain := local(`"web1"`, "test.arg_clean", `, "arg": [1, "a;b"], "kwarg": {"k": true}`)
 		var wide strings.Builder
@@ -96,7 +97,7 @@ func TestBodiesAsPeopleSendThem(t *testing.T) {
 }
 
 func TestBadRequestsRunNothing(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{Clients: []string{"local", "local_batch"}})
 		good := local(`"web1"`, "test.ping", "")
 		laughs := "a: &a [" + strings.Repeat("x", 1000) + "]\nb: &b [" + strings.Repeat("*a,", 100) + "]\nc: [" + strings.Repeat("*b,", 100) + "]\n"
@@ -200,7 +201,7 @@ func liveHeap() int64 {
 }
 
 func TestOverloadIsShedAndHangingUpFreesEverything(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{MaxCalls: 20, MaxStreams: 1})
 		ctx, hangUp := context.WithCancel(t.Context())
 		var callers sync.WaitGroup
@@ -231,7 +232,7 @@ func TestOverloadIsShedAndHangingUpFreesEverything(t *testing.T) {
 }
 
 func TestSessionsAndAddresses(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		elsewhere := []netip.Prefix{netip.MustParsePrefix("192.0.2.0/24")}
 		g := serve(t, saltapi.Config{Origins: []string{"https://ui.example"}})
 		expect(t, "preflight", g.Do(t, "OPTIONS /", "", "Origin: https://ui.example"), 200, "Access-Control-Allow-Credentials: true")
@@ -264,7 +265,7 @@ func BenchmarkGateway(b *testing.B) {
 }
 
 func TestALargeAnswerIsHeldOnce(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{})
 		live := func() int {
 			var stats runtime.MemStats

@@ -5,14 +5,14 @@ import (
 	"path/filepath"
 	"testing"
 	"testing/fstest"
-	"testing/synctest"
 
 	"github.com/saltwire/saltwire/client/saltapi"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 )
 
 func TestADashboardsFilesNeedNoLogin(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		app := filepath.Join(t.TempDir(), "index.html")
 		ct.Check(t, os.WriteFile(app, []byte("<p>the app"), 0o600))
 		g := serve(t, saltapi.Config{App: app, StaticPath: "/files", Static: fstest.MapFS{"js/a.js": {Data: []byte("go()")}, ".git/config": {}}})
@@ -30,7 +30,7 @@ func TestADashboardsFilesNeedNoLogin(t *testing.T) {
 }
 
 func TestAFunctionThatExistsNowhereIsNoSuccess(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{})
 		for _, kind := range []string{"runner", "wheel"} {
 			expect(t, kind, g.Do(t, "POST /", `{"client": "`+kind+`", "fun": "no.such"}`), 400, "no_function", "'no.such' is not available")

@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"sync"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/client/saltapi"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/master"
 )
@@ -44,7 +44,7 @@ func TestCallersWithAnOldPasswordHoldUpNobody(t *testing.T) {
 }
 
 func TestGuessingIsSlowedDownAndSessionsGoOn(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{})
 		statuses, start := make(chan int, 60), time.Now()
 		for i := range cap(statuses) {

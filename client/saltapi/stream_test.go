@@ -18,6 +18,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/client/saltapi"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	ct "github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
@@ -39,7 +40,7 @@ func (g gateway) fire(t *testing.T, tag, data string) {
 }
 
 func TestStreamsShowNoSecrets(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var log bytes.Buffer
 		g := serve(t, saltapi.Config{Logger: slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelDebug}))})
 		stream := g.Open(t.Context(), t, "GET /events?token="+g.Token, "", "X-Auth-Token: ")
@@ -81,7 +82,7 @@ func TestStreamsShowNoSecrets(t *testing.T) {
 }
 
 func TestAHookKeepsTheSessionOffTheBus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := gateway{rig: ct.NewRig(t)}
 		g.Caller = ct.Caller{Client: g.rig.Serve(ct.Must(saltapi.NewHandler(g.rig.Master, saltapi.Config{}))), URL: ct.URL}.Login(t, "bob")
 		sub := ct.Must(g.rig.Master.Subscribe(t.Context(), "salt/netapi/hook/ci/done"))
@@ -94,7 +95,7 @@ func TestAHookKeepsTheSessionOffTheBus(t *testing.T) {
 }
 
 func TestAStreamNeedsItsRightAndEndsWithIt(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{}, func(cfg *master.Config) { cfg.Operators.TokenLifetime = time.Minute })
 		expect(t, "without @events", g.Login(t, "bob").Do(t, "GET /events", ""), 401, "@events")
 		expect(t, "without a token", g.Do(t, "GET /ws", "", "X-Auth-Token: "), 401)
@@ -114,7 +115,7 @@ func TestAStreamNeedsItsRightAndEndsWithIt(t *testing.T) {
 }
 
 func TestAStalledStreamIsCutOffAndOthersGetAll(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{})
 		defer g.Open(t.Context(), t, "GET /events", "").Body.Close()
 		healthy := ct.Must(g.rig.Remote().Subscribe(t.Context(), "app/*"))
@@ -133,7 +134,7 @@ func TestAStalledStreamIsCutOffAndOthersGetAll(t *testing.T) {
 }
 
 func TestARemoteLogsInAgainAndReportsTheGap(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g := serve(t, saltapi.Config{}, func(cfg *master.Config) { cfg.Operators.TokenLifetime = time.Minute })
 		remote := g.rig.Remote()
 		sub := ct.Must(remote.Subscribe(t.Context(), "note"))
@@ -153,7 +154,7 @@ func TestARemoteLogsInAgainAndReportsTheGap(t *testing.T) {
 }
 
 func TestARemoteReadsSaltsOwnAnswers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var status, posts int
 		rig := ct.NewRig(t)
 		rig.Serve(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

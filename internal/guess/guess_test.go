@@ -6,10 +6,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/internal/guess"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 )
 
@@ -56,7 +56,7 @@ func TestGuessesAreSlowedAndOwnersAreNotLockedOut(t *testing.T) {
 		"one old password": {func(s *service, _ int) error { return s.login("bob", "old", "10.0.0.1") }, 1},
 		"good logins":      {func(s *service, i int) error { return s.login(fmt.Sprint(i%100), "right", "10.0.0.1") }, 500},
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			s := &service{Limiter: guess.New(), t: t}
 			_ = s.login("bob", "right", "10.0.0.1")
 			if checked := s.storm(func(i int) error { return c.attempt(s, i) }); checked != c.checked {
@@ -70,7 +70,7 @@ func TestGuessesAreSlowedAndOwnersAreNotLockedOut(t *testing.T) {
 }
 
 func TestWrongPasswordsAreForgiven(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		s := &service{Limiter: guess.New(), t: t}
 		s.storm(func(i int) error { return s.login("bob", fmt.Sprint(i), "10.0.0.1") })
 		if err := s.login("bob", "right", "10.0.0.1"); !errors.Is(err, job.ErrOverloaded) {

@@ -7,14 +7,14 @@ import (
 	"log/slog"
 	"net"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/retry"
 )
 
 func TestADialersPanicMayPassAndItsLateConnectionIsClosed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		host := &Host{Life: t.Context(), Log: slog.New(slog.DiscardHandler)}
 		_, err := host.Dialer(func(context.Context, string, string) (net.Conn, error) { panic("boom") }, 1)(t.Context(), "", "")
 		if class := retry.Classify(err); class != retry.Transient {

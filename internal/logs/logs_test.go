@@ -7,10 +7,12 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 )
 
 func TestPeersCannotFillTheLog(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		log, long := Limited(slog.New(slog.NewTextHandler(&out, nil))), strings.Repeat("x", 10*maxValue)
 		for range 1000 {
@@ -23,7 +25,7 @@ func TestPeersCannotFillTheLog(t *testing.T) {
 }
 
 func TestWhatIsLeftOutIsCountedAndNoLevelHidesAnother(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		var out strings.Builder
 		log := Limited(slog.New(slog.NewTextHandler(&out, nil)))
 		for range 300 {

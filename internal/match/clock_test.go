@@ -3,12 +3,13 @@ package match
 import (
 	"strings"
 	"testing"
-	"testing/synctest"
+
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 )
 
 // A bubble panics if a goroutine outlives it.
 func TestOrdinaryLookAroundLeavesNoGoroutine(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		for _, pattern := range []string{`(?!db).*`, `web(?=\d)\d+\..*`, `(?<!x)(web|app)\d+.*`} {
 			re, err := CompileRegexp(pattern)
 			if id := "web12.east.example.com"; err != nil || !re.MatchWhole(id) || re.start.short < len(id) {

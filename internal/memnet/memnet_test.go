@@ -8,9 +8,9 @@ import (
 	"os"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/memnet"
 )
 
@@ -59,7 +59,7 @@ func TestBytesArriveBeforeTheClose(t *testing.T) {
 }
 
 func TestDeadlines(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		a, _ := memnet.Pipe(nil, nil)
 		start := time.Now()
 		_ = a.SetDeadline(start.Add(time.Minute))

@@ -3,10 +3,10 @@ package admin_test
 import (
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/admin"
@@ -18,7 +18,7 @@ func start(t *testing.T, cfg admin.Config, ids ...string) *salttest.Fleet {
 }
 
 func TestVersionsAreComparedAsSaltDoes(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		fleet := start(t, admin.Config{}, "away", "candidate", "later", "old", "patched", "same")
 		for id, version := range map[string]string{"candidate": "3008.7rc1", "later": "3008.10", "old": "2019.2.8", "patched": "3008.7+4.gabcdef"} {
 			fleet.Minion(id).Reply("test.version", version)
@@ -34,7 +34,7 @@ func TestVersionsAreComparedAsSaltDoes(t *testing.T) {
 
 func TestMinionsArePingedAfterARotationOnlyIfThatIsOn(t *testing.T) {
 	for on, want := range map[bool]int{false: 0, true: 1} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			fleet := start(t, admin.Config{PingOnRotate: on}, "web")
 			fleet.Rotate()
 			if time.Sleep(time.Minute); len(fleet.Minion("web").Calls("test.ping")) != want {
@@ -45,7 +45,7 @@ func TestMinionsArePingedAfterARotationOnlyIfThatIsOn(t *testing.T) {
 }
 
 func TestTheOptionsStayOffTheBus(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		fleet := start(t, admin.Config{})
 		sub, _ := fleet.Master.Subscribe(t.Context(), "salt/wheel/*/ret")
 		r, err := fleet.Client.Wheel(t.Context(), job.Command{Fun: "config.values"})

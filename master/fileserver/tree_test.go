@@ -12,11 +12,11 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/internal/filestat"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/master/fileserver"
 )
 
@@ -168,7 +168,7 @@ func TestChangesAreNoticedAtOnce(t *testing.T) {
 }
 
 func TestLargeListLagsByASecondAtMost(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		files := fstest.MapFS{}
 		for i := range 300 {
 			files[fmt.Sprint(i)] = new(fstest.MapFile)

@@ -3,12 +3,13 @@ package pillar
 import (
 	"context"
 	"testing"
-	"testing/synctest"
 	"time"
+
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 )
 
 func TestMinionsThatHangLeavePlacesForOthers(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		p := newPlaces(2)
 		enter := func(minion string) func(bool) {
 			ctx, cancel := context.WithTimeout(t.Context(), time.Second)

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/master"
@@ -100,7 +100,7 @@ func TestFilesRunOrNameWhatIsWrong(t *testing.T) {
 		"data is never read as template": {[]string{echo("a", "{{ data.text | json }}")}, `["{{ 1 + 1 }}"]`, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r := reactor.Module()
 				for _, text := range c.files {
 					r.Add("g*", file(t, text))
@@ -143,7 +143,7 @@ func TestAReactionDoesNotSetItselfOff(t *testing.T) {
 		}, `["x"] ["x"]`},
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				r := reactor.Module()
 				c.add(t, r)
 				s := start(t, r)
@@ -166,7 +166,7 @@ func TestABurstAndAReactionThatMisbehavesLoseNoOtherEvent(t *testing.T) {
 		"stalls": func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() },
 	} {
 		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
+			bubble.Test(t, func(t *testing.T) {
 				const burst = 2000
 				type count struct{ N int64 }
 				r, next := reactor.Module(), new(atomic.Int64)

@@ -17,6 +17,7 @@ import (
 	"github.com/saltwire/saltwire/client"
 	"github.com/saltwire/saltwire/crypt"
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/clienttest"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/memnet"
@@ -57,7 +58,7 @@ type tiers struct {
 func onEveryTransport(t *testing.T, test func(*tiers)) {
 	for _, protocol := range []transport.Protocol{zeromq.Filtered(), tcp.Protocol(), ws.Protocol()} {
 		t.Run(protocol.Name(), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) { test(newTiers(t, protocol)) })
+			bubble.Test(t, func(t *testing.T) { test(newTiers(t, protocol)) })
 		})
 	}
 }
@@ -274,7 +275,7 @@ func TestAHookThatStallsOrPanicsHoldsUpNoJob(t *testing.T) {
 		func(ctx context.Context, _ job.Job, _ error) { <-ctx.Done() },
 		func(context.Context, job.Job, error) { panic("a bug") },
 	} {
-		synctest.Test(t, func(t *testing.T) {
+		bubble.Test(t, func(t *testing.T) {
 			s := newTiers(t, tcp.Protocol())
 			s.cfg.Hooks.OnJob = hook
 			s.start(s.lower.Master)

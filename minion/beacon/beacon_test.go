@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/saltwire/saltwire/event"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/minion/beacon"
@@ -37,7 +38,7 @@ type rig struct {
 }
 
 func with(t *testing.T, kinds []beacon.Kind, test func(rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		fleet := salttest.Config{Minion: func(cfg *minion.Config) { cfg.Modules = []minion.Module{beacon.Module(kinds...)} }}.New(t, "m")
 		events := must(fleet.Master.Subscribe(t.Context(), "salt/beacon/*"))
 		defer events.Close()

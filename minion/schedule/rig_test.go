@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/master"
 	"github.com/saltwire/saltwire/master/pillar"
@@ -47,7 +48,7 @@ type rig struct {
 
 // at runs a test from a time such as "2027-01-02 12:00:00".
 func at(t *testing.T, reading string, test func(*rig)) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		r := &rig{T: t, dir: t.TempDir(), zone: must(time.LoadLocation("Europe/Berlin"))}
 		r.pillar.Store(new(payload.Raw))
 		r.Fleet = salttest.Config{Master: func(cfg *master.Config) {

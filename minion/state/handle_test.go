@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/minion"
 	"github.com/saltwire/saltwire/minion/state"
 	"github.com/saltwire/saltwire/payload"
@@ -65,7 +66,7 @@ func TestModuleRefusesBadNames(t *testing.T) {
 }
 
 func TestRunsTakeTurns(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		stalls := state.Handle("odd.stalls", func(ctx context.Context, _ struct{}, _ bool) (state.Result, error) {
 			<-ctx.Done()
 			return state.Result{}, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/saltwire/saltwire/channel"
 	"github.com/saltwire/saltwire/channel/message"
 	"github.com/saltwire/saltwire/crypt"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
@@ -164,7 +165,7 @@ func TestSimulationOutlastsItsGuests(t *testing.T) {
 		seeds = 1000
 	}
 	for seed := range uint64(seeds) {
-		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { synctest.Test(t, func(t *testing.T) { simulateGuests(t, seed, keyDir) }) })
+		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { bubble.Test(t, func(t *testing.T) { simulateGuests(t, seed, keyDir) }) })
 	}
 }
 

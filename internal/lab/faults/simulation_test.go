@@ -5,9 +5,9 @@ import (
 	"log/slog"
 	"strings"
 	"testing"
-	"testing/synctest"
 	"time"
 
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/internal/lab/relay"
 	"github.com/saltwire/saltwire/internal/memnet"
 	"github.com/saltwire/saltwire/job/target"
@@ -27,11 +27,11 @@ func TestSimulationKeepsEveryPromise(t *testing.T) {
 	}
 	keyDir := t.TempDir()
 	// The first master writes the owner's key, which the others then share.
-	synctest.Test(t, func(t *testing.T) { newWorld(t, 0, new(memnet.Network), keyDir, newLedger(t, 0, 0)).addSite("") })
+	bubble.Test(t, func(t *testing.T) { newWorld(t, 0, new(memnet.Network), keyDir, newLedger(t, 0, 0)).addSite("") })
 	for seed := range uint64(seeds) {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
 			t.Parallel()
-			synctest.Test(t, func(t *testing.T) { simulate(t, seed, keyDir) })
+			bubble.Test(t, func(t *testing.T) { simulate(t, seed, keyDir) })
 		})
 	}
 }

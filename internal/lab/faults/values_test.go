@@ -8,10 +8,10 @@ import (
 	"net/netip"
 	"reflect"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/saltwire/saltwire/client"
+	"github.com/saltwire/saltwire/internal/lab/bubble"
 	"github.com/saltwire/saltwire/job"
 	"github.com/saltwire/saltwire/job/target"
 	"github.com/saltwire/saltwire/minion"
@@ -113,7 +113,7 @@ func (g goValues) fillKind(v reflect.Value, bits uint64) {
 
 // The minion decodes each value into its type and returns that, so it is encoded and decoded twice.
 func TestGeneratedGoValuesComeBackEqual(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
+	bubble.Test(t, func(t *testing.T) {
 		g, fleet := goValues{rand.New(rand.NewPCG(15, 3))}, salttest.New(t)
 		m, err := minion.New(fleet.MinionConfig("web1"))
 		if err != nil {
