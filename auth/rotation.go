@@ -32,7 +32,9 @@ func (d desk) Wait(ctx context.Context) error {
 
 func (d desk) Take(ctx context.Context, readers []string) (t ticket.Ticket, err error) {
 	err = d.inOrder(ctx, func(e *epoch) (err error) {
-		if t.Serial, err = d.cfg.Generations.NextSerial(ctx); err != nil {
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if t.Serial, err = d.cfg.Generations.NextSerial(ctx); err != nil {
 			return err
 		}
 		t.Fleet = e.fleet

@@ -33,7 +33,21 @@ type alone struct{ m *Master }
 func (alone) Sync(context.Context) error { return nil }
 
 func (a alone) Publish(ctx context.Context, p channel.Publication) error {
-	return a.m.publisher.Publish(ctx, p)
+	return a.m.publisher.Publish(mortal{ctx, a.m.life}, p)
+}
+
+// mortal is a lane's context, which ends a moment after the master, with an Err that waits that moment out.
+// Otherwise a job could take the subscribers that a stop has closed for absent, and count as sent.
+type mortal struct {
+	context.Context
+	life context.Context
+}
+
+func (c mortal) Err() error {
+	if c.life.Err() != nil {
+		<-c.Done()
+	}
+	return c.Context.Err()
 }
 
 func (a alone) Fire(ctx context.Context, e event.Event) error { return orClosed(a.m.bus.Fire(ctx, e)) }
